@@ -1,0 +1,3 @@
+//! What regtune knows about CUDA, as pure functions: no I/O and no `unsafe`.
+//!
+//! This crate is internal. The supported Rust API is that of the `regtune` crate.

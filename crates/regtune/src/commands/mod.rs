@@ -1,0 +1,48 @@
+//! The command line: one module for each command, and the exit status.
+
+use crate::{output, process};
+use clap::{Parser, Subcommand};
+use std::process::ExitCode;
+
+/// Tune the registers of CUDA kernels by measuring them.
+#[derive(Parser)]
+#[command(name = "regtune", version, max_term_width = 100)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// How a command that did its job ends. One that could not returns an error, which is status 2.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    /// Something that should stop a build.
+    Finding = 1,
+}
+
+const COULD_NOT_DO_THE_JOB: u8 = 2;
+
+/// The body of the `regtune` executable. Not part of the library's API.
+pub fn run_command_line() -> ExitCode {
+    let outcome = run(CommandLine::parse().command);
+    process::end_descendants();
+    // An interrupt makes children die, and their errors would only confuse.
+    if let Some(signal) = process::interrupting_signal() {
+        output::note("interrupted; unfinished files were removed. Run the command again to start over.");
+        return ExitCode::from(128 + signal);
+    }
+    match outcome {
+        Ok(status) => ExitCode::from(status as u8),
+        Err(error) => {
+            output::error(&error);
+            ExitCode::from(COULD_NOT_DO_THE_JOB)
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Status> {
+    match command {}
+}

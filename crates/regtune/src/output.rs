@@ -1,0 +1,74 @@
+//! Results go to standard output; notes, errors and progress go to standard error.
+
+use anyhow::{Context, Result};
+use comfy_table::{CellAlignment, Table, presets};
+use indicatif::{ProgressBar, ProgressStyle};
+use serde::Serialize;
+use std::io::{self, Write};
+use std::time::Duration;
+
+/// Prints a result for people. A closed pipe is not an error: the reader has seen enough.
+pub fn text(result: &str) -> Result<()> {
+    write_result(&printable(result))
+}
+
+pub fn json(document: &impl Serialize) -> Result<()> {
+    write_result(&(serde_json::to_string_pretty(document)? + "\n"))
+}
+
+fn write_result(result: &str) -> Result<()> {
+    match io::stdout().lock().write_all(result.as_bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}
+
+pub fn note(message: impl AsRef<str>) {
+    // There is nowhere left to report a failure of standard error.
+    let _ = writeln!(io::stderr(), "regtune: {}", printable(message.as_ref()));
+}
+
+pub fn error(error: &anyhow::Error) {
+    note(format!("error: {error:#}"));
+}
+
+/// Names come from users' files, and must not drive the terminal.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// Lays out rows without borders. Columns whose index is in `right` are right-aligned.
+pub fn table(header: &[&str], right: &[usize], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header).add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if right.contains(&index) {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt() + "\n"
+}
+
+/// "1 variant", "2 variants".
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// A bar on a terminal, which clears itself when dropped; in a log, one line.
+pub fn progress(activity: String, steps: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {msg} {bar:24} {pos}/{len} {elapsed}");
+    let bar = ProgressBar::new(steps as u64).with_style(style.expect("the template is valid"));
+    if bar.is_hidden() {
+        note(activity);
+    } else {
+        bar.set_message(printable(&activity));
+        bar.enable_steady_tick(Duration::from_millis(120));
+    }
+    bar
+}

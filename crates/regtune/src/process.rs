@@ -1,0 +1,93 @@
+//! Child processes and interrupts.
+//!
+//! An interrupt kills every descendant. The main thread then fails in whatever it was waiting
+//! for and unwinds normally, which is what removes temporary folders.
+
+use anyhow::{Context, Result, ensure};
+use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use std::process::{Child, Command, Output, Stdio};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+use std::{fs, thread};
+
+const INTERRUPTS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+
+static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
+static SUPERVISING: AtomicBool = AtomicBool::new(false);
+
+/// Makes interrupts orderly. Commands call this before they start children or write files.
+pub fn supervise() -> Result<()> {
+    if SUPERVISING.swap(true, Ordering::SeqCst) {
+        return Ok(());
+    }
+    // Orphans of a wrapper script become our children, so they can be found.
+    set_child_subreaper(Some(getpid())).context("cannot adopt child processes")?;
+    for signal in INTERRUPTS {
+        signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize)?;
+    }
+    let mut signals = Signals::new(INTERRUPTS)?;
+    thread::spawn(move || {
+        signals.forever().next();
+        loop {
+            end_descendants();
+            thread::sleep(Duration::from_millis(20));
+        }
+    });
+    Ok(())
+}
+
+pub fn interrupting_signal() -> Option<u8> {
+    Some(SIGNAL.load(Ordering::SeqCst) as u8).filter(|&signal| signal != 0)
+}
+
+/// Lets long work that has no child to lose stop promptly.
+pub fn stop_if_interrupted() -> Result<()> {
+    ensure!(interrupting_signal().is_none(), "interrupted");
+    Ok(())
+}
+
+pub fn spawn(command: &mut Command) -> Result<Child> {
+    stop_if_interrupted()?;
+    command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))
+}
+
+/// Runs a tool to its end and collects what it printed.
+pub fn output(command: &mut Command) -> Result<Output> {
+    let child = spawn(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
+    let output = child.wait_with_output()?;
+    stop_if_interrupted()?;
+    Ok(output)
+}
+
+/// Kills children, then the orphans that this hands to us, until none is left.
+pub fn end_descendants() {
+    if !SUPERVISING.load(Ordering::SeqCst) {
+        return;
+    }
+    // Bounded, because a process inside the driver can outlast SIGKILL for a while.
+    for _ in 0..500 {
+        let children = living_children();
+        if children.is_empty() {
+            return;
+        }
+        for child in children {
+            let _already_gone = kill_process(child, Signal::KILL);
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn living_children() -> Vec<Pid> {
+    let own = std::process::id().to_string();
+    let child_of_ours = |entry: fs::DirEntry| {
+        let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+        // "pid (name) state parent ...", where the name may hold anything.
+        let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+        (fields.next()? != "Z" && fields.next()? == own).then_some(pid)
+    };
+    fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child_of_ours).collect()
+}
