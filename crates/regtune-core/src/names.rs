@@ -1,0 +1,119 @@
+//! Kernel names for people: demangled, shortened, and grouped by template.
+
+use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use regex::Regex;
+use std::fmt;
+use std::sync::LazyLock;
+
+/// A few hundred mangled bytes can expand to gigabytes, so longer results stay mangled.
+const MAX_DEMANGLED_BYTES: usize = 64 * 1024;
+/// Deep enough for CUB and Thrust, and shallow enough for a thread's stack.
+const MAX_DEPTH: u32 = 192;
+/// Template arguments are abbreviated when a name is longer than this.
+const SHORT_CHARACTERS: usize = 60;
+
+/// The C++ declaration, or `name` itself if it is not mangled.
+pub fn demangle(name: &str) -> String {
+    demangled(name, DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
+}
+
+/// The name without return type and parameters. Long template arguments are abbreviated.
+pub fn short(name: &str) -> String {
+    static QUALIFIERS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b(?:[A-Za-z_]\w*::)+").expect("the pattern is valid"));
+    let fits = |text: &str| text.chars().count() <= SHORT_CHARACTERS;
+    let full = qualified(name);
+    let Some((function, arguments)) = full.find('<').filter(|_| !fits(&full)).map(|at| full.split_at(at))
+    else {
+        return full;
+    };
+    let arguments = QUALIFIERS.replace_all(arguments, "");
+    if fits(&format!("{function}{arguments}")) {
+        return format!("{function}{arguments}");
+    }
+    let arguments = without_nesting(&arguments, 1, "<…>");
+    let room = SHORT_CHARACTERS.saturating_sub(function.chars().count()).max(SHORT_CHARACTERS / 3);
+    match arguments.char_indices().nth(room) {
+        None => format!("{function}{arguments}"),
+        Some((end, _)) => match arguments[..end].rsplit_once(", ") {
+            Some((kept, _)) => format!("{function}{kept}, …>"),
+            None => format!("{function}<…>"),
+        },
+    }
+}
+
+/// The qualified name alone, which is the same for every instance of a template.
+pub fn family(name: &str) -> String {
+    without_nesting(&qualified(name), 0, "")
+}
+
+/// The name with its scopes and template arguments. `name` may have been demangled already.
+fn qualified(name: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    let text = demangled(name, options).unwrap_or_else(|| without_signature(name).to_owned());
+    text.replace("(anonymous namespace)::", "")
+}
+
+fn demangled(name: &str, options: DemangleOptions) -> Option<String> {
+    // Anything else would be read as a type: "f" as "float".
+    let mangled = Some(without_static_prefix(name)).filter(|name| name.starts_with("_Z"))?;
+    let symbol =
+        Symbol::new_with_options(mangled, &ParseOptions::default().recursion_limit(MAX_DEPTH)).ok()?;
+    let mut text = Bounded(String::new());
+    let options = options.hide_expression_literal_types().recursion_limit(MAX_DEPTH);
+    symbol.structured_demangle(&mut text, &options).ok()?;
+    Some(text.0)
+}
+
+/// Relocatable code names a static kernel `__nv_static_N_`, then N characters of module id, `_` and the name.
+fn without_static_prefix(name: &str) -> &str {
+    let strip = || {
+        let (length, rest) = name.strip_prefix("__nv_static_")?.split_once('_')?;
+        rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
+    };
+    strip().unwrap_or(name)
+}
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > MAX_DEMANGLED_BYTES { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// From `void f<1>(int)` to `f<1>`. A kernel can only return void.
+fn without_signature(declaration: &str) -> &str {
+    let declaration = declaration.strip_prefix("void ").unwrap_or(declaration);
+    if !declaration.ends_with(')') {
+        return declaration;
+    }
+    let mut depth = 0;
+    let parameters = declaration.rfind(|c| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    });
+    &declaration[..parameters.filter(|&start| start > 0).unwrap_or(declaration.len())]
+}
+
+/// Replaces every `<...>` that lies inside `kept` others.
+fn without_nesting(text: &str, kept: usize, replacement: &str) -> String {
+    let mut result = String::new();
+    let mut depth = 0;
+    for c in text.chars() {
+        if c == '<' {
+            depth += 1;
+            if depth == kept + 1 {
+                result.push_str(replacement);
+            }
+        }
+        if depth <= kept {
+            result.push(c);
+        }
+        if c == '>' {
+            depth = depth.saturating_sub(1);
+        }
+    }
+    result
+}
