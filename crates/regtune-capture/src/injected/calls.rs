@@ -1,0 +1,190 @@
+//! The driver calls that are watched, and the reading of their parameters.
+//!
+//! The parameter layouts are those of `generated_cuda_meta.h`.
+
+use super::cupti::{CallbackData, Cupti, DOMAIN_DRIVER_API, SITE_ENTER};
+use super::driver::Handle;
+use super::launch::LaunchCall;
+use super::modules::Image;
+use super::system::text;
+use super::{Capture, Result, activity, outside_our_own_calls, watcher};
+use std::ffi::c_void;
+use std::ptr;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Call {
+    Launch,
+    LaunchCooperative,
+    LaunchEx,
+    LoadModule {
+        from_file: bool,
+    },
+    LoadLibrary {
+        from_file: bool,
+    },
+    Unload,
+    DestroyContext,
+    Allocate,
+    AllocatePitched,
+    Map,
+    Free,
+    Unmap,
+    BeginGraph,
+    EndGraph,
+    /// Changes memory, so it must wait while another thread records a launch.
+    Write,
+}
+
+/// Several calls exist twice, with a suffix for programs that use per-thread default streams.
+fn call_named(name: &str, recording: bool) -> Option<Call> {
+    Some(match name.trim_end_matches("_ptsz") {
+        "cuLaunchKernel" => Call::Launch,
+        "cuLaunchCooperativeKernel" => Call::LaunchCooperative,
+        "cuLaunchKernelEx" => Call::LaunchEx,
+        "cuModuleLoad" => Call::LoadModule { from_file: true },
+        "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary" => {
+            Call::LoadModule { from_file: false }
+        }
+        "cuLibraryLoadFromFile" => Call::LoadLibrary { from_file: true },
+        "cuLibraryLoadData" => Call::LoadLibrary { from_file: false },
+        "cuModuleUnload" | "cuLibraryUnload" => Call::Unload,
+        "cuCtxDestroy_v2" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxReset_v2" => Call::DestroyContext,
+        "cuStreamEndCapture" => Call::EndGraph,
+        name if name.starts_with("cuStreamBeginCapture") => Call::BeginGraph,
+        _ if !recording => return None,
+        "cuMemAlloc_v2" | "cuMemAllocManaged" | "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => {
+            Call::Allocate
+        }
+        "cuMemAllocPitch_v2" => Call::AllocatePitched,
+        "cuMemMap" => Call::Map,
+        "cuMemFree_v2" | "cuMemFreeAsync" => Call::Free,
+        "cuMemUnmap" => Call::Unmap,
+        name if name.starts_with("cuMemcpy") || name.starts_with("cuMemset") || name == "cuGraphLaunch" => {
+            Call::Write
+        }
+        _ => return None,
+    })
+}
+
+/// The watched call for each callback id.
+pub struct Subscriptions(Vec<Option<Call>>);
+
+/// CUDA 13 has about 850 driver calls.
+const CALLBACK_IDS: u32 = 2048;
+
+impl Subscriptions {
+    pub fn choose(cupti: &Cupti, recording: bool) -> Self {
+        let call = |id| {
+            let mut name = ptr::null();
+            // SAFETY: on success CUPTI leaves a static string in `name`.
+            let name = unsafe {
+                ((cupti.cuptiGetCallbackName)(DOMAIN_DRIVER_API, id, &mut name) == 0).then(|| text(name))
+            };
+            call_named(&name?, recording)
+        };
+        Self((0..CALLBACK_IDS).map(call).collect())
+    }
+
+    pub fn subscribe(&self, cupti: &Cupti) -> Result<()> {
+        let mut subscriber = 0;
+        // SAFETY: the callback has the declared signature and lives for ever.
+        cupti.check("cuptiSubscribe", unsafe {
+            (cupti.cuptiSubscribe)(&mut subscriber, on_call, ptr::null_mut())
+        })?;
+        for id in (0..CALLBACK_IDS).filter(|&id| self.0[id as usize].is_some()) {
+            // SAFETY: the subscriber is the one that was just made.
+            let status = unsafe { (cupti.cuptiEnableCallback)(1, subscriber, DOMAIN_DRIVER_API, id) };
+            cupti.check("cuptiEnableCallback", status)?;
+        }
+        Ok(())
+    }
+}
+
+unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const CallbackData) {
+    outside_our_own_calls(|capture| {
+        let Some(&Some(call)) = capture.calls.0.get(id as usize).filter(|_| domain == DOMAIN_DRIVER_API)
+        else {
+            return Ok(());
+        };
+        // SAFETY: in this domain `data` is a CUpti_CallbackData with the parameters of `call`, and
+        // on exit it also has the call's status.
+        unsafe {
+            let data = &*data;
+            if data.site == SITE_ENTER {
+                before(capture, call, data)
+            } else {
+                after(capture, call, data, *data.status == 0)
+            }
+        }
+    });
+}
+
+/// # Safety
+/// `data` belongs to `call`.
+unsafe fn before(capture: &'static Capture, call: Call, data: &CallbackData) -> Result<()> {
+    // SAFETY: each call is read with its own layout; the others start with a handle or an address.
+    unsafe {
+        let launch = match call {
+            Call::Launch => LaunchCall::plain(data.parameters),
+            Call::LaunchCooperative => LaunchCall::cooperative(data.parameters),
+            Call::LaunchEx => LaunchCall::extended(data.parameters),
+            Call::Unload => return capture.watcher.with(|state| state.unload(word(data, 0) as Handle)),
+            Call::Free => return capture.watcher.with(|state| state.allocations.remove(word(data, 0), 1)),
+            Call::Unmap => {
+                return capture.watcher.with(|state| state.allocations.remove(word(data, 0), word(data, 1)));
+            }
+            Call::BeginGraph => return capture.watcher.with(|state| state.open_graphs += 1),
+            Call::Write => return capture.watcher.with(|_| ()),
+            Call::DestroyContext => {
+                capture.watcher.with(watcher::State::forget_functions)?;
+                return if capture.is_timing() { activity::flush(&capture.cupti) } else { Ok(()) };
+            }
+            _ => return Ok(()),
+        };
+        launch.map_or(Ok(()), |launch| watcher::before_launch(capture, &launch, data.correlation))
+    }
+}
+
+/// # Safety
+/// `data` belongs to `call`.
+unsafe fn after(capture: &'static Capture, call: Call, data: &CallbackData, succeeded: bool) -> Result<()> {
+    let watcher = &capture.watcher;
+    // SAFETY: the word positions are those of each call's parameters, and a call that succeeded
+    // has written its results.
+    unsafe {
+        let result = |index| *(word(data, index) as *const u64);
+        let image = |from_file| Image::handed_to_driver(word(data, 1) as *const u8, from_file);
+        match call {
+            Call::Launch | Call::LaunchCooperative | Call::LaunchEx => {
+                watcher::after_launch(capture, succeeded)
+            }
+            Call::BeginGraph if succeeded => Ok(()),
+            // Ending a capture that was invalidated fails, and still ends it.
+            Call::BeginGraph | Call::EndGraph => {
+                watcher.with(|state| state.open_graphs = state.open_graphs.saturating_sub(1))
+            }
+            _ if !succeeded => Ok(()),
+            Call::LoadModule { from_file } => {
+                watcher.with(|state| state.modules.add_module(result(0) as Handle, image(from_file)))
+            }
+            Call::LoadLibrary { from_file } => {
+                watcher.with(|state| state.modules.add_library(result(0) as Handle, image(from_file)))
+            }
+            Call::Allocate => watcher.with(|state| state.allocations.add(result(0), word(data, 1))),
+            Call::AllocatePitched => {
+                watcher.with(|state| state.allocations.add(result(0), result(1) * word(data, 3)))
+            }
+            Call::Map => watcher.with(|state| state.allocations.add(word(data, 0), word(data, 1))),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A parameter of a call whose parameters up to `index` are all pointers and sizes.
+///
+/// # Safety
+/// The call has such parameters.
+unsafe fn word(data: &CallbackData, index: usize) -> u64 {
+    // SAFETY: the caller's promise.
+    unsafe { *data.parameters.cast::<u64>().add(index) }
+}

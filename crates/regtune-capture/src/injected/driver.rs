@@ -1,0 +1,174 @@
+//! The driver calls that capturing makes, as declared in `cuda.h`.
+
+use super::Result;
+use super::system::{Library, function_table, text};
+use crate::records::Device;
+use std::ffi::{CString, c_char, c_int, c_void};
+use std::ptr;
+
+/// A `CUfunction`, `CUkernel`, `CUmodule`, `CUlibrary` or `CUstream`. Only the driver looks inside.
+pub type Handle = usize;
+
+function_table!(Functions {
+    fn cuGetErrorName(u32, *mut *const c_char);
+    fn cuCtxSynchronize();
+    fn cuCtxGetDevice(*mut c_int);
+    fn cuCtxGetLimit(*mut usize, c_int);
+    fn cuDeviceGetName(*mut c_char, c_int, c_int);
+    fn cuDeviceGetAttribute(*mut c_int, c_int, c_int);
+    fn cuKernelGetFunction(*mut Handle, Handle);
+    fn cuFuncGetName(*mut *const c_char, Handle);
+    fn cuFuncGetAttribute(*mut c_int, c_int, Handle);
+    fn cuFuncGetParamInfo(Handle, usize, *mut usize, *mut usize);
+    fn cuFuncGetModule(*mut Handle, Handle);
+    fn cuLibraryGetModule(*mut Handle, Handle);
+    fn cuModuleGetGlobal_v2(*mut u64, *mut usize, Handle, *const c_char);
+    fn cuPointerGetAttribute(*mut c_void, c_int, u64);
+    fn cuMemcpyDtoH_v2(*mut c_void, u64, usize);
+});
+
+function_table!(Since12_5 {
+    fn cuKernelGetLibrary(*mut Handle, Handle);
+});
+
+/// `CUfunction_attribute`.
+#[derive(Clone, Copy)]
+pub enum FunctionAttribute {
+    SharedBytes = 1,
+    LocalBytes = 3,
+    Registers = 4,
+    PreferredCarveout = 9,
+}
+
+const LIMIT_STACK_SIZE: c_int = 0;
+const DEVICE_CAPABILITY_MAJOR: c_int = 75;
+const DEVICE_CAPABILITY_MINOR: c_int = 76;
+const POINTER_DEVICE_ORDINAL: c_int = 9;
+
+pub struct Driver {
+    api: Functions,
+    recent: Option<Since12_5>,
+}
+
+/// Calls a driver function whose first parameter receives its result.
+macro_rules! query {
+    ($driver:ident, $table:expr, $function:ident($($argument:expr),*)) => {{
+        let mut result = Default::default();
+        // SAFETY: `result` has the type that the table declares; the driver checks the handles.
+        let status = unsafe { ($table.$function)(&raw mut result, $($argument),*) };
+        $driver.check(stringify!($function), status).map(|()| result)
+    }};
+}
+
+impl Driver {
+    pub fn load() -> Result<Self> {
+        let library = Library::open(c"libcuda.so.1")?;
+        let api = Functions::bind(&library).map_err(|missing| {
+            format!("the NVIDIA driver is too old ({missing}). Install driver 550 (CUDA 12.4) or later")
+        })?;
+        Ok(Self { api, recent: Since12_5::bind(&library).ok() })
+    }
+
+    fn check(&self, call: &str, status: u32) -> Result<()> {
+        if status == 0 {
+            return Ok(());
+        }
+        let mut name = ptr::null();
+        // SAFETY: the driver leaves null or a static string in `name`.
+        let name = unsafe {
+            (self.api.cuGetErrorName)(status, &mut name);
+            text(name)
+        };
+        Err(format!("{call} failed with {name} ({status})"))
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: takes no arguments.
+        self.check("cuCtxSynchronize", unsafe { (self.api.cuCtxSynchronize)() })
+    }
+
+    pub fn stack_limit(&self) -> Result<usize> {
+        query!(self, self.api, cuCtxGetLimit(LIMIT_STACK_SIZE))
+    }
+
+    pub fn current_device(&self) -> Result<c_int> {
+        query!(self, self.api, cuCtxGetDevice())
+    }
+
+    pub fn describe_current_device(&self) -> Result<Device> {
+        let device = self.current_device()?;
+        let mut name: [c_char; 256] = [0; 256];
+        // SAFETY: the driver writes at most 255 bytes, so the last stays NUL.
+        let name = unsafe {
+            self.check("cuDeviceGetName", (self.api.cuDeviceGetName)(name.as_mut_ptr(), 255, device))?;
+            text(name.as_ptr())
+        };
+        let major: c_int = query!(self, self.api, cuDeviceGetAttribute(DEVICE_CAPABILITY_MAJOR, device))?;
+        let minor: c_int = query!(self, self.api, cuDeviceGetAttribute(DEVICE_CAPABILITY_MINOR, device))?;
+        Ok(Device { name, major: major as u32, minor: minor as u32 })
+    }
+
+    /// Launch calls take either a `CUkernel` or a `CUfunction`.
+    pub fn function_of(&self, launched: Handle) -> Handle {
+        query!(self, self.api, cuKernelGetFunction(launched)).unwrap_or(launched)
+    }
+
+    pub fn library_of_kernel(&self, kernel: Handle) -> Option<Handle> {
+        let recent = self.recent.as_ref()?;
+        query!(self, recent, cuKernelGetLibrary(kernel)).ok()
+    }
+
+    pub fn module_of_function(&self, function: Handle) -> Result<Handle> {
+        query!(self, self.api, cuFuncGetModule(function))
+    }
+
+    pub fn module_of_library(&self, library: Handle) -> Result<Handle> {
+        query!(self, self.api, cuLibraryGetModule(library))
+    }
+
+    pub fn function_name(&self, function: Handle) -> Result<String> {
+        let name: *const c_char = query!(self, self.api, cuFuncGetName(function))?;
+        // SAFETY: the string lives as long as the module, which is being launched.
+        Ok(unsafe { text(name) })
+    }
+
+    pub fn function_attribute(&self, function: Handle, attribute: FunctionAttribute) -> Result<c_int> {
+        query!(self, self.api, cuFuncGetAttribute(attribute as c_int, function))
+    }
+
+    /// The offset and size of each parameter. The driver marks the end of the list with an error.
+    pub fn parameters(&self, function: Handle) -> Vec<(usize, usize)> {
+        let parameter = |index| {
+            let (mut offset, mut size) = (0, 0);
+            // SAFETY: both results point to locals.
+            let status = unsafe { (self.api.cuFuncGetParamInfo)(function, index, &mut offset, &mut size) };
+            (status == 0).then_some((offset, size))
+        };
+        (0..).map_while(parameter).collect()
+    }
+
+    /// The address and size of a variable, unless the compiler dropped it.
+    pub fn variable(&self, module: Handle, name: &str) -> Option<(u64, u64)> {
+        let (name, mut address, mut bytes) = (CString::new(name).ok()?, 0, 0);
+        // SAFETY: both results point to locals, and the name ends in NUL.
+        let status =
+            unsafe { (self.api.cuModuleGetGlobal_v2)(&mut address, &mut bytes, module, name.as_ptr()) };
+        (status == 0).then_some((address, bytes as u64))
+    }
+
+    /// The device that holds `address`, if it is still allocated.
+    pub fn device_of(&self, address: u64) -> Option<c_int> {
+        let mut device: c_int = 0;
+        // SAFETY: this attribute is an int.
+        let status = unsafe {
+            (self.api.cuPointerGetAttribute)((&raw mut device).cast(), POINTER_DEVICE_ORDINAL, address)
+        };
+        (status == 0).then_some(device)
+    }
+
+    pub fn read(&self, address: u64, into: &mut [u8]) -> Result<()> {
+        // SAFETY: the driver writes `into.len()` bytes, and checks the device address.
+        let status = unsafe { (self.api.cuMemcpyDtoH_v2)(into.as_mut_ptr().cast(), address, into.len()) };
+        self.check("cuMemcpyDtoH", status)
+    }
+}

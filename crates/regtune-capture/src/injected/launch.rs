@@ -1,0 +1,154 @@
+//! One view of the driver's three ways to launch a kernel.
+
+use super::Result;
+use super::driver::Handle;
+use crate::records::{Attributes, Shape};
+use std::ffi::c_void;
+use std::{ptr, slice};
+
+/// The parameters of `cuLaunchCooperativeKernel`. Those of `cuLaunchKernel` add one pointer.
+#[repr(C)]
+struct Parameters {
+    function: Handle,
+    grid: [u32; 3],
+    block: [u32; 3],
+    dynamic_shared_bytes: u32,
+    _stream: Handle,
+    arguments: *const *const u8,
+}
+
+#[repr(C)]
+struct PlainParameters {
+    common: Parameters,
+    extra: *const usize,
+}
+
+#[repr(C)]
+struct ExtendedParameters {
+    config: *const Config,
+    function: Handle,
+    arguments: *const *const u8,
+    extra: *const usize,
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+struct Config {
+    grid: [u32; 3],
+    block: [u32; 3],
+    dynamic_shared_bytes: u32,
+    _stream: Handle,
+    attributes: *const Attribute,
+    attribute_count: u32,
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C)]
+struct Attribute {
+    id: u32,
+    _padding: u32,
+    value: [u32; 16],
+}
+
+const ATTRIBUTE_COOPERATIVE: u32 = 2;
+const ATTRIBUTE_CLUSTER_DIMENSION: u32 = 4;
+const ATTRIBUTE_PREFERRED_CARVEOUT: u32 = 14;
+
+const EXTRA_END: usize = 0;
+const EXTRA_BUFFER_POINTER: usize = 1;
+const EXTRA_BUFFER_SIZE: usize = 2;
+
+/// A launch that the program is making. Its pointers are valid during the callback only.
+pub struct LaunchCall {
+    pub handle: Handle,
+    pub shape: Shape,
+    pub attributes: Attributes,
+    arguments: *const *const u8,
+    extra: *const usize,
+}
+
+impl LaunchCall {
+    /// # Safety
+    /// `parameters` are those of `cuLaunchCooperativeKernel`, or start like them.
+    pub unsafe fn cooperative(parameters: *const c_void) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let &Parameters { function, grid, block, dynamic_shared_bytes, arguments, .. } =
+            unsafe { parameters.cast::<Parameters>().as_ref()? };
+        let attributes = Attributes { cooperative: true, ..Attributes::default() };
+        Some(Self {
+            handle: function,
+            shape: Shape { grid, block, dynamic_shared_bytes },
+            attributes,
+            arguments,
+            extra: ptr::null(),
+        })
+    }
+
+    /// # Safety
+    /// `parameters` are those of `cuLaunchKernel`.
+    pub unsafe fn plain(parameters: *const c_void) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let (common, extra) =
+            unsafe { (Self::cooperative(parameters)?, (*parameters.cast::<PlainParameters>()).extra) };
+        Some(Self { attributes: Attributes::default(), extra, ..common })
+    }
+
+    /// # Safety
+    /// `parameters` are those of `cuLaunchKernelEx`.
+    pub unsafe fn extended(parameters: *const c_void) -> Option<Self> {
+        // SAFETY: the caller's promise.
+        let call = unsafe { parameters.cast::<ExtendedParameters>().as_ref()? };
+        // SAFETY: the driver is about to read the same configuration.
+        let config = unsafe { call.config.as_ref()? };
+        let mut attributes = Attributes::default();
+        for index in 0..config.attribute_count as usize {
+            // SAFETY: the configuration gives the length of its list.
+            let Attribute { id, value, .. } =
+                unsafe { config.attributes.as_ref().map(|_| &*config.attributes.add(index))? };
+            match *id {
+                ATTRIBUTE_COOPERATIVE => attributes.cooperative = value[0] != 0,
+                ATTRIBUTE_CLUSTER_DIMENSION => attributes.cluster = Some([value[0], value[1], value[2]]),
+                ATTRIBUTE_PREFERRED_CARVEOUT => {
+                    attributes.carveout_percent = Some(value[0]).filter(|&percent| percent <= 100)
+                }
+                _ => {}
+            }
+        }
+        let shape = Shape {
+            grid: config.grid,
+            block: config.block,
+            dynamic_shared_bytes: config.dynamic_shared_bytes,
+        };
+        Some(Self { handle: call.function, shape, attributes, arguments: call.arguments, extra: call.extra })
+    }
+
+    /// The bytes of each argument, given the offset and size of each of the kernel's parameters.
+    pub fn arguments(&self, parameters: &[(usize, usize)]) -> Result<Vec<Vec<u8>>> {
+        let argument = |(index, &(offset, size)): (usize, &(usize, usize))| {
+            if self.arguments.is_null() {
+                return self.packed_arguments()?.get(offset..offset + size).map(<[u8]>::to_vec);
+            }
+            // SAFETY: the driver is about to read one pointer for each parameter, and `size` bytes there.
+            Some(unsafe { slice::from_raw_parts(*self.arguments.add(index), size) }.to_vec())
+        };
+        let arguments = parameters.iter().enumerate().map(argument).collect::<Option<_>>();
+        arguments.ok_or_else(|| "the launch passes fewer arguments than the kernel takes".into())
+    }
+
+    fn packed_arguments(&self) -> Option<&[u8]> {
+        let (mut entry, mut buffer, mut bytes) = (self.extra, None, None);
+        // SAFETY: `extra` is null or a list of (name, value) pairs that ends with EXTRA_END, and
+        // the size is that of the buffer.
+        unsafe {
+            while *entry.as_ref()? != EXTRA_END {
+                match *entry {
+                    EXTRA_BUFFER_POINTER => buffer = Some(*entry.add(1) as *const u8),
+                    EXTRA_BUFFER_SIZE => bytes = (*entry.add(1) as *const usize).as_ref().copied(),
+                    _ => {}
+                }
+                entry = entry.add(2);
+            }
+            Some(slice::from_raw_parts(buffer.filter(|buffer| !buffer.is_null())?, bytes?))
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! What regtune and the injected library tell each other, through files in one private folder.
+//!
+//! | File | Written by | Holds |
+//! |---|---|---|
+//! | `plan` | regtune | a [`Plan`] |
+//! | `failure` | both | zeros at first, so that a message still fits when the disk is full |
+//! | `events-N` | process N | a sequence of [`Event`] |
+//! | `memory-N.bin` | process N | the bytes of its [`Chunk`]s |
+//! | `module-DIGEST.bin` | any process | code as it was handed to the driver |
+
+use crate::wire::{Wire, choice, structs};
+
+/// The environment variable that names the folder.
+pub const FOLDER_VARIABLE: &str = "REGTUNE_CAPTURE_FOLDER";
+pub const PLAN_FILE: &str = "plan";
+pub const FAILURE_FILE: &str = "failure";
+pub const FAILURE_BYTES: usize = 2048;
+
+/// Memory is cut into chunks of this size from the start of each allocation.
+pub const CHUNK_BYTES: usize = 2 << 20;
+
+pub fn events_file(process: u32) -> String {
+    format!("events-{process}")
+}
+
+pub fn memory_file(process: u32) -> String {
+    format!("memory-{process}.bin")
+}
+
+pub fn module_file(digest: u128) -> String {
+    format!("module-{digest:032x}.bin")
+}
+
+structs! {
+    /// What one run of the program is for. Without targets it times kernels; with them it records.
+    struct Plan {
+        /// The path of libcupti.
+        cupti: Vec<u8>,
+        stop_after_launches: Option<u64>,
+        /// Counted from the first launch.
+        stop_after_milliseconds: Option<u64>,
+        targets: Vec<Target>,
+    }
+
+    /// A launch to record.
+    struct Target {
+        kernel: KernelName,
+        shape: Shape,
+        /// How many launches of this kernel with this shape come before it.
+        skip: u64,
+        /// The module's `__device__` and `__constant__` variables.
+        variables: Vec<String>,
+    }
+
+    /// Tells a kernel from all others, in every run of the program.
+    struct KernelName {
+        name: String,
+        /// The digest of its module; none if the module was loaded in a way that cannot be seen.
+        module: Option<u128>,
+    }
+
+    #[derive(Copy, PartialOrd, Ord)]
+    struct Shape {
+        grid: [u32; 3],
+        block: [u32; 3],
+        dynamic_shared_bytes: u32,
+    }
+
+    /// Written before the kernel's first [`Launch`].
+    struct Kernel {
+        id: KernelName,
+        registers: u32,
+        static_shared_bytes: u32,
+        local_bytes: u32,
+        device: Device,
+    }
+
+    struct Device {
+        name: String,
+        major: u32,
+        minor: u32,
+    }
+
+    struct Launch {
+        /// Counts the [`Kernel`] events of this process.
+        kernel: u32,
+        correlation: u32,
+        shape: Shape,
+    }
+
+    /// A kernel ran. Those from a graph have no [`Launch`] with their correlation.
+    struct Timing {
+        /// Counts the [`Event::TimedName`] events of this process.
+        name: u32,
+        correlation: u32,
+        shape: Shape,
+        nanoseconds: u64,
+        /// The `CUfunc_cache` preference in force.
+        cache_preference: u8,
+    }
+
+    struct Recording {
+        /// Its index in [`Plan::targets`].
+        target: u32,
+        arguments: Vec<Vec<u8>>,
+        attributes: Attributes,
+        buffers: Vec<Buffer>,
+    }
+
+    /// What else decides how a launch runs.
+    struct Attributes {
+        cooperative: bool,
+        cluster: Option<[u32; 3]>,
+        carveout_percent: Option<u32>,
+        stack_limit_bytes: u64,
+    }
+
+    /// An allocation or a module variable.
+    struct Buffer {
+        variable: Option<String>,
+        address: u64,
+        bytes: u64,
+        before: Vec<Chunk>,
+        after: Vec<Chunk>,
+    }
+
+    #[derive(Copy)]
+    struct Chunk {
+        offset: u64,
+        digest: u128,
+    }
+
+    /// A target that was reached but could not be recorded.
+    struct Miss {
+        target: u32,
+        reason: String,
+    }
+
+    /// The last event of a process that was not killed.
+    struct End {
+        launches: u64,
+        stopped_early: bool,
+    }
+}
+
+choice! {
+    enum Event {
+        Kernel(Kernel) = 1,
+        Launch(Launch) = 2,
+        TimedName(String) = 3,
+        Timing(Timing) = 4,
+        Recording(Recording) = 5,
+        Miss(Miss) = 6,
+        End(End) = 7,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_reads_back_whole_or_not_at_all() {
+        let chunk = Chunk { offset: 7, digest: u128::MAX - 1 };
+        let buffer = Buffer {
+            variable: Some("é".into()),
+            address: 1 << 46,
+            bytes: 9,
+            before: vec![chunk],
+            after: vec![],
+        };
+        let attributes = Attributes { cluster: Some([2, 1, 1]), ..Attributes::default() };
+        let event = Event::Recording(Recording {
+            target: 3,
+            arguments: vec![vec![1, 2], vec![]],
+            attributes,
+            buffers: vec![buffer],
+        });
+        let bytes = event.encoded();
+        assert_eq!(Event::decode(&mut &bytes[..]).unwrap(), event);
+        for length in 0..bytes.len() {
+            assert!(Event::decode(&mut &bytes[..length]).is_err(), "cut at {length}");
+        }
+    }
+}
