@@ -4,8 +4,16 @@
 
 pub mod arch;
 mod bytes;
+pub mod candidates;
+pub mod capture;
 pub mod cubin;
+pub mod deviation;
 pub mod fatbin;
 pub mod names;
 pub mod occupancy;
+pub mod ptx;
+pub mod ranking;
+pub mod search;
+pub mod settings;
 pub mod shape;
+pub mod statistics;

@@ -1,0 +1,200 @@
+//! What a capture says about a program: the contents of `capture.json`.
+//!
+//! Released versions of this format must keep opening. Add fields with `#[serde(default)]`.
+
+use crate::arch::Arch;
+use crate::shape::Dim3;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub format_version: u32,
+    pub command: Vec<String>,
+    pub stopped_early: bool,
+    pub chunk_bytes: u64,
+    /// Every kernel that ran, hottest first.
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    /// None for a kernel that ran only from graphs.
+    pub loaded: Option<Loaded>,
+    /// Every shape that it was launched with, the most time first.
+    pub shapes: Vec<ShapeUse>,
+    /// Whether it was chosen for recording.
+    pub hot: bool,
+    /// Why a hot kernel has no recordings.
+    pub unrecorded: Option<String>,
+    pub recordings: Vec<Recording>,
+}
+
+/// A kernel as the driver loaded it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Loaded {
+    /// Names the file that holds its module.
+    pub module: Option<Digest>,
+    pub device: Device,
+    pub registers: u32,
+    pub static_shared_bytes: u32,
+    pub local_bytes: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Device {
+    pub name: String,
+    pub arch: Arch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Shape {
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared_bytes: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ShapeUse {
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub launches: u64,
+    pub total_nanoseconds: u64,
+}
+
+/// One launch, with all that is needed to run it again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Recording {
+    pub shape: Shape,
+    /// How many launches of this shape came before it.
+    pub launches_before: u64,
+    /// Its time in the program.
+    pub nanoseconds: u64,
+    pub arguments: Vec<Vec<u8>>,
+    pub cooperative: bool,
+    pub cluster: Option<Dim3>,
+    pub carveout_percent: Option<u32>,
+    pub stack_limit_bytes: u64,
+    /// Numbers the file that holds its chunks.
+    pub memory_file: u32,
+    pub buffers: Vec<Buffer>,
+}
+
+/// An allocation, or a module variable.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Buffer {
+    pub variable: Option<String>,
+    pub address: u64,
+    pub bytes: u64,
+    pub before: Vec<Chunk>,
+    /// The chunks that the launch changed, by their index in `before`.
+    pub changed: BTreeMap<usize, Chunk>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Chunk {
+    pub offset: u64,
+    pub digest: Digest,
+}
+
+/// Written in hexadecimal, because JSON readers round large numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Digest(pub u128);
+
+impl From<Digest> for String {
+    fn from(digest: Digest) -> Self {
+        format!("{:032x}", digest.0)
+    }
+}
+
+impl TryFrom<String> for Digest {
+    type Error = std::num::ParseIntError;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        u128::from_str_radix(&text, 16).map(Self)
+    }
+}
+
+impl Manifest {
+    pub fn total_nanoseconds(&self) -> u64 {
+        self.kernels.iter().map(Kernel::total_nanoseconds).fold(0, u64::saturating_add)
+    }
+
+    /// The fraction of the program's GPU time that `kernel` took.
+    pub fn share(&self, kernel: &Kernel) -> f64 {
+        kernel.total_nanoseconds() as f64 / self.total_nanoseconds().max(1) as f64
+    }
+
+    pub fn recordings(&self) -> impl Iterator<Item = &Recording> {
+        self.kernels.iter().flat_map(|kernel| &kernel.recordings)
+    }
+
+    /// Checks what later code relies on, and names the first thing that is wrong.
+    pub fn validate(&self) -> Result<(), String> {
+        if !self.chunk_bytes.is_power_of_two() || !(4096..=1 << 26).contains(&self.chunk_bytes) {
+            return Err(format!("chunk_bytes is {}", self.chunk_bytes));
+        }
+        let problem =
+            |kernel: &Kernel| Some(format!("{} {}", kernel.name, kernel.problem(self.chunk_bytes)?));
+        self.kernels.iter().find_map(problem).map_or(Ok(()), Err)
+    }
+}
+
+impl Kernel {
+    pub fn total_nanoseconds(&self) -> u64 {
+        self.shapes.iter().map(|shape| shape.total_nanoseconds).fold(0, u64::saturating_add)
+    }
+
+    pub fn launches(&self) -> u64 {
+        self.shapes.iter().map(|shape| shape.launches).fold(0, u64::saturating_add)
+    }
+
+    pub fn module(&self) -> Option<Digest> {
+        self.loaded.as_ref()?.module
+    }
+
+    /// The time that all launches of this shape took.
+    pub fn nanoseconds_with(&self, shape: Shape) -> Option<u64> {
+        self.shapes.iter().find(|used| used.shape == shape).map(|used| used.total_nanoseconds)
+    }
+
+    fn problem(&self, chunk_bytes: u64) -> Option<&'static str> {
+        let is_whole = |buffer: &Buffer| {
+            buffer.address.checked_add(buffer.bytes).is_some_and(|end| end < 1 << 57)
+                && buffer.before.len() as u64 == buffer.bytes.div_ceil(chunk_bytes)
+                && buffer.changed.keys().all(|&index| index < buffer.before.len())
+        };
+        if self.shapes.is_empty()
+            || self.shapes.iter().any(|used| !(1..=1024).contains(&used.shape.block.volume()))
+        {
+            Some("has no possible block shape")
+        } else if !self.recordings.is_empty() && self.module().is_none() {
+            Some("has recordings but no module")
+        } else if self.recordings.iter().any(|recording| self.nanoseconds_with(recording.shape).is_none()) {
+            Some("has a recording of a shape that it was not launched with")
+        } else if !self.recordings.iter().flat_map(|recording| &recording.buffers).all(is_whole) {
+            Some("has a buffer whose chunks do not add up to its size")
+        } else {
+            None
+        }
+    }
+}
+
+impl Buffer {
+    /// The length of the chunk at `index`: only the last is short.
+    pub fn chunk_length(&self, index: usize, chunk_bytes: u64) -> u64 {
+        chunk_bytes.min(self.bytes - index as u64 * chunk_bytes)
+    }
+
+    /// For messages.
+    pub fn describe(&self) -> String {
+        match &self.variable {
+            Some(name) => format!("variable {}", crate::names::demangle(name)),
+            None => format!("the {}-byte allocation at {:#x}", self.bytes, self.address),
+        }
+    }
+}

@@ -1,0 +1,129 @@
+use super::*;
+use proptest::prelude::*;
+
+const SAMPLE: &str = r#"// .entry commented_out() { é
+.version 8.7
+.target sm_90a, debug
+.address_size 64
+.file 1 "/src/{odd}.entry name.cu"
+.extern .func (.param .b32 result) vprintf(.param .b64 a, .param .b64 b);
+.extern .shared .align 16 .b8 dynamic[];
+.global .align 4 .b8 table[8] = {1, 2, 0xff};
+.const .align 4 .f32 scale = 0f3F800000;
+.visible .global .attribute(.managed) .align 4 .u32 counter;
+.global .align 8 .u64 cursor = generic(table);
+.func (.param .b32 result) helper(.param .b64 helper_param_0)
+{
+    @!%p1 st.v2.f64 [%rd1+-16], {%fd1, %fd2};
+    ret;
+}
+.func unused() { tex.1d.v4.f32.s32 {%f1, %f2, %f3, %f4}, [%rd1, {%r1}]; }
+.visible .entry step(.param .u64 .ptr .align 1 step_param_0, .param .align 8 .b8 step_param_1[24])
+.maxntid 16, 16, 1
+.minnctapersm 2
+.maxclusterrank 4
+{
+    .reg .b64 %rd<4>; /* } */
+    .pragma "enable_smem_spilling";
+    .loc 1 4 0
+$L__BB0_1:
+    ld.shared::cta.u32 %r1, [dynamic];
+    ld.global.nc.L1::no_allocate.v4.u32 {%r1, %r2, %r3, %r4}, [%rd1+32];
+    { .param .b64 param0;
+      call.uni (retval0),
+      helper,
+      (param0); }
+    atom.global.add.f32 %f1, [counter], %f2;
+}
+.entry fixed() .reqntid 128 .pragma "nounroll"; { call (r), %rd3, (p), prototype_0; }
+.section .debug_str { $L__info_string0: .b8 95, 0 }
+"#;
+
+fn sample() -> Module {
+    Module::parse(SAMPLE).unwrap()
+}
+
+#[test]
+fn finds_kernels_bounds_and_variables() {
+    let module = sample();
+    assert_eq!((module.version, module.target.to_string().as_str()), ((8, 7), "sm_90a"));
+    assert_eq!(module.entries().map(|entry| &entry.name).collect::<Vec<_>>(), ["step", "fixed"]);
+    let step = module.function("step").unwrap();
+    assert_eq!(step.bounds, Bounds { max_threads: Some(256), min_blocks: Some(2), ..Bounds::default() });
+    let parameters: Vec<_> =
+        step.parameters.iter().map(|p| (p.name.as_str(), p.type_name.as_str())).collect();
+    assert_eq!(parameters, [("step_param_0", "u64"), ("step_param_1", "b8")]);
+    assert_eq!(module.function("fixed").unwrap().bounds.required_threads, Some(128));
+    let variables: Vec<_> =
+        module.variables.iter().map(|v| (v.name.as_str(), v.holds_own_addresses)).collect();
+    assert_eq!(variables, [("table", false), ("scale", false), ("counter", false), ("cursor", true)]);
+}
+
+#[test]
+fn only_reachable_code_is_an_obstacle() {
+    let module = sample();
+    let obstacle = |name| module.replay_obstacle(module.function(name).unwrap());
+    assert_eq!(obstacle("step"), None);
+    assert!(obstacle("unused").unwrap().contains("textures"));
+    assert!(obstacle("fixed").unwrap().contains("function pointer"));
+}
+
+#[test]
+fn new_bounds_replace_the_old_ones() {
+    let module = sample();
+    let (step, fixed) = (module.function("step").unwrap(), module.function("fixed").unwrap());
+    assert!(module.spills_to_shared(step));
+    let cap = Bounds { max_registers: Some(40), ..Bounds::default() };
+    let mut edits = Edits::of(&module);
+    edits.set_bounds(step, cap);
+    edits.set_shared_spilling(step, false);
+    edits.set_bounds(fixed, Bounds { max_threads: Some(128), min_blocks: Some(3), ..Bounds::default() });
+    let edited = Module::parse(&edits.apply()).unwrap();
+    assert_eq!(edited.function("step").unwrap().bounds, cap);
+    assert!(!edited.spills_to_shared(edited.function("step").unwrap()));
+    assert!(edited.text().contains(".maxclusterrank 4"));
+    let kept = Bounds { required_threads: Some(128), min_blocks: Some(3), ..Bounds::default() };
+    assert_eq!(edited.function("fixed").unwrap().bounds, kept);
+}
+
+#[test]
+fn tracing_marks_each_global_access_with_its_width() {
+    let module = sample();
+    let traced = Module::parse(&trace::traced(&module, module.function("step").unwrap(), 64)).unwrap();
+    let marks = |name| -> Vec<String> {
+        let calls = traced.instructions(traced.function(name).unwrap());
+        let marks = calls.filter(|call| call.callee() == Some("regtune_mark"));
+        marks
+            .map(|call| format!("{}{}", call.guard, call.operands()[1].replace("regtune_address, ", "")))
+            .collect()
+    };
+    assert_eq!(marks("step"), ["(65535, 0)", "(15, 0)", "(15, 16)"]);
+    assert_eq!(marks("helper"), ["@!%p1(65535, 16)"]);
+    assert!(traced.text().contains("regtune_address, regtune_address, -16;"));
+}
+
+#[test]
+fn a_file_cut_short_names_the_line() {
+    let error = Module::parse(&SAMPLE[..SAMPLE.find("$L__BB0_1").unwrap()]).err().unwrap();
+    assert_eq!(error.line, 22);
+    assert!(error.problem.contains("cut short"));
+    assert!(Module::parse("int main() {}").err().unwrap().problem.contains(".version"));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn mutated_text_is_refused_or_keeps_its_kernels_through_edits(
+        changes in prop::collection::vec((0..SAMPLE.len(), prop::sample::select(&b"{};:@[]()\"/*.= \n0\xc3"[..])), 1..6),
+    ) {
+        let mut bytes = SAMPLE.as_bytes().to_vec();
+        changes.into_iter().for_each(|(at, byte)| bytes[at] = byte);
+        if let Ok(module) = Module::parse(&String::from_utf8_lossy(&bytes)) {
+            for entry in module.entries() {
+                module.replay_obstacle(entry);
+                prop_assert!(trace::traced(&module, entry, 32).contains(&entry.name));
+            }
+        }
+    }
+}

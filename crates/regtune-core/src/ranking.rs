@@ -1,0 +1,130 @@
+//! Chooses which launches of a kernel stand for all of them.
+
+use crate::capture::{Shape, ShapeUse};
+use std::collections::BTreeMap;
+
+const MOST_SHAPES: usize = 3;
+
+/// A shape after the first is recorded if it takes this much of its kernel's time.
+const LEAST_SHAPE_SHARE: f64 = 0.15;
+
+/// The first launches pay for cold caches and clocks, and often see unusual data.
+const WARM_UP_LAUNCHES: usize = 3;
+
+/// The times of one kernel's launches.
+#[derive(Default)]
+pub struct LaunchTimes(BTreeMap<Shape, Vec<Timed>>);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timed {
+    /// How many launch calls with this shape came before. None for a launch from a graph.
+    pub launches_before: Option<u64>,
+    pub nanoseconds: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Representative {
+    pub shape: Shape,
+    pub launches_before: u64,
+    pub nanoseconds: u64,
+}
+
+impl LaunchTimes {
+    pub fn add(&mut self, shape: Shape, launch: Timed) {
+        self.0.entry(shape).or_default().push(launch);
+    }
+
+    /// The most time first.
+    pub fn shapes(&self) -> Vec<ShapeUse> {
+        let summary = |(&shape, launches): (&Shape, &Vec<Timed>)| ShapeUse {
+            shape,
+            launches: launches.len() as u64,
+            total_nanoseconds: launches.iter().map(|launch| launch.nanoseconds).sum(),
+        };
+        let mut shapes: Vec<ShapeUse> = self.0.iter().map(summary).collect();
+        shapes.sort_by_key(|used| std::cmp::Reverse(used.total_nanoseconds));
+        shapes
+    }
+
+    /// One typical launch for each shape that matters, the most time first.
+    pub fn representatives(&self) -> Vec<Representative> {
+        let shapes = self.shapes();
+        let total: u64 = shapes.iter().map(|used| used.total_nanoseconds).sum();
+        let recordable =
+            shapes.iter().filter_map(|used| Some((used, typical(used.shape, &self.0[&used.shape])?)));
+        recordable
+            .enumerate()
+            .take_while(|(rank, (used, _))| {
+                *rank == 0 || used.total_nanoseconds as f64 >= LEAST_SHAPE_SHARE * total as f64
+            })
+            .map(|(_, (_, representative))| representative)
+            .take(MOST_SHAPES)
+            .collect()
+    }
+}
+
+fn typical(shape: Shape, launches: &[Timed]) -> Option<Representative> {
+    let mut launches: Vec<(u64, u64)> =
+        launches.iter().filter_map(|launch| Some((launch.launches_before?, launch.nanoseconds))).collect();
+    launches.sort_unstable();
+    let warm = &launches[WARM_UP_LAUNCHES.min(launches.len() / 2)..];
+
+    // Half of the time goes to launches at least this long. A plain median would pick one of the
+    // many launches that find nothing to do.
+    let mut times: Vec<u64> = warm.iter().map(|&(_, nanoseconds)| nanoseconds).collect();
+    times.sort_unstable();
+    let (total, mut sum) = (times.iter().sum::<u64>(), 0);
+    let middle = times.into_iter().find(|time| {
+        sum += time;
+        2 * sum >= total
+    })?;
+
+    // The earliest that is close enough, because it is the likeliest to happen again in the next run.
+    let &(launches_before, nanoseconds) =
+        warm.iter().find(|(_, time)| time.abs_diff(middle) <= middle / 20)?;
+    Some(Representative { shape, launches_before, nanoseconds })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shape(blocks: u32) -> Shape {
+        Shape { grid: [blocks, 1, 1].into(), block: [128, 1, 1].into(), dynamic_shared_bytes: 0 }
+    }
+
+    fn chosen(runs: &[(u32, &[u64])]) -> Vec<(u32, u64)> {
+        let mut times = LaunchTimes::default();
+        for &(blocks, durations) in runs {
+            for (before, &nanoseconds) in (0..).zip(durations) {
+                times.add(shape(blocks), Timed { launches_before: Some(before), nanoseconds });
+            }
+        }
+        times.representatives().iter().map(|launch| (launch.shape.grid.x, launch.launches_before)).collect()
+    }
+
+    #[test]
+    fn warm_up_launches_are_passed_over() {
+        assert_eq!(chosen(&[(1, &[900, 100, 100, 130, 101, 100, 99, 100])]), [(1, 4)]);
+        assert_eq!(chosen(&[(1, &[900, 100])]), [(1, 1)]);
+        assert_eq!(chosen(&[(1, &[900])]), [(1, 0)]);
+    }
+
+    #[test]
+    fn the_launch_is_typical_of_the_time_not_of_the_count() {
+        assert_eq!(chosen(&[(1, &[2, 2, 2, 2, 2, 2, 500, 2, 2, 2, 510, 2])]), [(1, 6)]);
+    }
+
+    #[test]
+    fn only_shapes_with_a_real_share_are_recorded() {
+        assert_eq!(chosen(&[(1, &[5]), (2, &[30]), (3, &[65])]), [(3, 0), (2, 0)]);
+    }
+
+    #[test]
+    fn graph_launches_count_but_cannot_be_chosen() {
+        let mut times = LaunchTimes::default();
+        times.add(shape(1), Timed { launches_before: None, nanoseconds: 7 });
+        assert_eq!(times.shapes(), [ShapeUse { shape: shape(1), launches: 1, total_nanoseconds: 7 }]);
+        assert_eq!(times.representatives(), []);
+    }
+}
