@@ -1,23 +1,53 @@
 # `make demo` and `make test` do all their own set-up. They need Rust, Python and g++.
 
 PINNED := cuda-toolkit[nvcc,cccl,cupti]==13.0.3
+PINNED_HOME := $(CURDIR)/.toolkit/nvidia/cu13
 
 # A toolkit that is already here wins. Otherwise the pinned one is installed into .toolkit.
-ROOTS := $(CUDA_HOME) $(CUDA_PATH) $(dir $(realpath $(shell command -v nvcc))).. /usr/local/cuda
-FOUND := $(abspath $(dir $(firstword $(wildcard $(addsuffix /bin/nvcc,$(ROOTS)))))..)
-ifeq ($(wildcard $(addsuffix /bin/nvcc,$(ROOTS))),)
-  override CUDA_HOME := $(CURDIR)/.toolkit/nvidia/cu13
+NVCC := $(firstword $(wildcard $(addsuffix /bin/nvcc,$(CUDA_HOME) $(CUDA_PATH))) \
+                    $(realpath $(shell command -v nvcc)) $(wildcard /usr/local/cuda/bin/nvcc))
+ifeq ($(NVCC),)
+  NVCC := $(PINNED_HOME)/bin/nvcc
   TOOLKIT := .toolkit/installed
-else
-  override CUDA_HOME := $(FOUND)
 endif
-export CUDA_HOME
+export override CUDA_HOME := $(NVCC:/bin/nvcc=)
 
-.PHONY: test
+HAS_CARGO := $(shell command -v cargo)
+
+.PHONY: demo test test-gpu dist kernels
+
+# Tunes the Navier-Stokes example, or sweeps it where there is no GPU.
+demo: $(TOOLKIT) $(if $(HAS_CARGO),dist/regtune)
+	@examples/demo.sh dist/regtune
 
 test: $(TOOLKIT)
 	cargo test --locked --workspace
 
+# Without Rust, this runs what `make dist` built elsewhere. TESTS selects tests by name.
+test-gpu: $(TOOLKIT) $(if $(HAS_CARGO),dist)
+	dist/gpu-tests --ignored --test-threads=1 $(TESTS)
+
+# regtune and its GPU tests, as two programs that need neither Rust nor this checkout.
+dist: dist/regtune
+	cargo test --locked --release --no-run -p regtune --test gpu --message-format=json-render-diagnostics > dist/build.json
+	cp "$$(sed -n 's|.*"executable":"\([^"]*/gpu-[^"]*\)".*|\1|p' dist/build.json)" dist/gpu-tests
+	rm dist/build.json
+
+dist/regtune: $(if $(HAS_CARGO),FORCE)
+	cargo build --locked --release -p regtune
+	install -D "$${CARGO_TARGET_DIR:-target}/release/regtune" $@
+
+# Regenerates the committed PTX of regtune's own kernels. The old ISA version and target let any
+# supported driver compile it for any supported GPU.
+kernels: .toolkit/installed
+	for source in crates/regtune-gpu/src/*.cu; do \
+	  '$(PINNED_HOME)/bin/nvcc' -ptx -arch=sm_75 "$$source" -o - \
+	    | sed -e "1i // Generated from $${source##*/} by \`make kernels\`." -e '/^\s*\/\//d' -e '/^$$/d' \
+	          -e 's/^\.version .*/.version 7.0/' -e 's/^\.target .*/.target sm_60/' > "$${source%.cu}.ptx"; \
+	done
+
 .toolkit/installed:
 	python3 -m pip install --quiet --upgrade --target .toolkit '$(PINNED)'
 	touch $@
+
+FORCE:

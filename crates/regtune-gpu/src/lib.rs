@@ -1,1 +1,40 @@
-//! Replay on the GPU.
+//! Replays a recorded launch through the real driver, checks what it computes, and times it.
+//!
+//! A fault or a hang ruins the process's context, so all of this belongs in a child process.
+//! This crate is internal. The supported Rust API is that of the `regtune` crate.
+
+#[allow(unsafe_code)]
+mod driver;
+mod gpu;
+mod memory;
+mod oracle;
+mod replay;
+
+pub use driver::{DeviceInfo, devices};
+pub use gpu::{Cache, Gpu};
+pub use oracle::{Checks, Mismatch, Oracle};
+pub use replay::{Code, Replay, Source};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    NoGpu(String),
+    #[error("{call} failed with {code}")]
+    Driver { call: String, code: String },
+    #[error("it faulted ({0})")]
+    Fault(String),
+    #[error("it did not finish in {0:.1} s")]
+    Hang(f64),
+    /// Another process has another address space, so trying again helps.
+    #[error("the recorded address {0:#x} is not free in the replay")]
+    AddressTaken(u64),
+    #[error("the GPU has too little free memory; a replay needs two to three times the program's")]
+    OutOfMemory,
+    /// The capture could not be read.
+    #[error("{0}")]
+    Capture(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;

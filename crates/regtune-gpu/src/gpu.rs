@@ -1,0 +1,120 @@
+//! One GPU, ready to time launches.
+
+use crate::Result;
+use crate::driver::{
+    self, DeviceInfo, DeviceMemory, Event, Function, HostFlag, LaunchShape, Module, Reservation,
+};
+use serde::{Deserialize, Serialize};
+use std::ops::Range;
+use std::time::Duration;
+
+/// What the L2 cache holds when a sample starts.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cache {
+    /// Whatever the previous launch on the same data left there.
+    Warm,
+    /// None of the kernel's data.
+    Cold,
+}
+
+/// The kernels of `helpers.cu`.
+pub(crate) struct Helpers {
+    pub nothing: Function,
+    pub restore: Function,
+    pub flag_differences: Function,
+    pub count_written: Function,
+    pub poison: Function,
+    hold: Function,
+    evict: Function,
+}
+
+pub struct Gpu {
+    pub info: DeviceInfo,
+    pub(crate) helpers: Helpers,
+    released: HostFlag,
+    events: [Event; 2],
+    eviction_buffer: DeviceMemory,
+}
+
+impl Gpu {
+    /// `addresses` are all that any recording will need. They are claimed first, before this
+    /// process's own allocations can land on them.
+    pub fn open(ordinal: usize, addresses: impl IntoIterator<Item = Range<u64>>) -> Result<Self> {
+        let info = driver::enter_context(ordinal)?;
+        covering(addresses, Reservation::UNIT).iter().try_for_each(Reservation::claim)?;
+        let module = Module::load(include_bytes!("helpers.ptx"))?;
+        let helpers = Helpers {
+            nothing: module.function("nothing")?,
+            restore: module.function("restore")?,
+            flag_differences: module.function("flag_differences")?,
+            count_written: module.function("count_written")?,
+            poison: module.function("poison")?,
+            hold: module.function("hold")?,
+            evict: module.function("evict")?,
+        };
+        let eviction_buffer = DeviceMemory::zeroed(eviction_bytes(&info))?;
+        Ok(Self {
+            info,
+            helpers,
+            released: HostFlag::new()?,
+            events: [Event::new()?, Event::new()?],
+            eviction_buffer,
+        })
+    }
+
+    /// The microseconds that the work queued by `launch` takes on the device.
+    ///
+    /// All of it is queued behind a kernel that waits for the host, so the events see none of the
+    /// time that the host takes to launch.
+    pub(crate) fn time(
+        &self,
+        cache: Cache,
+        patience: Duration,
+        launch: impl FnOnce() -> Result<()>,
+    ) -> Result<f64> {
+        if cache == Cache::Cold {
+            let vectors = (eviction_bytes(&self.info) / 16) as u32;
+            let shape = LaunchShape::plain([1, 8 * self.info.multiprocessors, 1], 256);
+            self.helpers
+                .evict
+                .launch(&shape, &[&self.eviction_buffer.address.to_le_bytes()[..], &vectors.to_le_bytes()])?;
+        }
+        let ticket = self.released.get().wrapping_add(1);
+        let arguments = [&self.released.device_address.to_le_bytes()[..], &ticket.to_le_bytes()];
+        self.helpers.hold.launch(&LaunchShape::plain([1, 1, 1], 1), &arguments)?;
+        let [start, end] = &self.events;
+        let queued = start.record().and_then(|()| launch()).and_then(|()| end.record());
+        self.released.set(ticket);
+        driver::wait(patience).and(queued)?;
+        end.microseconds_since(start)
+    }
+}
+
+/// The cache is not strictly least-recently-used, so once its size is not enough.
+fn eviction_bytes(info: &DeviceInfo) -> u64 {
+    3 * info.l2_bytes
+}
+
+/// The fewest ranges of whole units that cover `ranges`, in order.
+pub(crate) fn covering(ranges: impl IntoIterator<Item = Range<u64>>, unit: u64) -> Vec<Range<u64>> {
+    let mut widened: Vec<Range<u64>> =
+        ranges.into_iter().map(|range| range.start / unit * unit..range.end.next_multiple_of(unit)).collect();
+    widened.sort_by_key(|range| range.start);
+    widened.dedup_by(|next, kept| {
+        let touches = next.start <= kept.end;
+        if touches {
+            kept.end = kept.end.max(next.end);
+        }
+        touches
+    });
+    widened
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn ranges_are_widened_and_merged() {
+        assert_eq!(super::covering([45..46, 3..12, 5..6, 20..21, 61..70], 10), [0..30, 40..50, 60..70]);
+    }
+}

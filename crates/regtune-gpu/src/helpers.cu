@@ -1,0 +1,77 @@
+// The kernels that a replay needs around the one under test. `make kernels` turns this file into
+// helpers.ptx, which the driver compiles, so neither building nor replaying needs nvcc.
+
+// One chunk of a buffer. Kernels that take a table of these run with one column of blocks for each.
+struct Segment {
+    unsigned char *live;
+    unsigned char *before;
+    const unsigned char *after;
+    const unsigned *cells;  // Left by the traced kernel; see regtune-core's ptx/trace.rs.
+    unsigned long long bytes;
+};
+
+#define FOR_EACH(index, first, end)                                                  \
+    _Pragma("unroll 1") for (unsigned index = (first) + blockIdx.y * blockDim.x + threadIdx.x; \
+                             index < (end); index += gridDim.y * blockDim.x)
+
+// The mirrors are aligned, but a module variable need not be.
+static __device__ unsigned whole_vectors(const Segment &segment) {
+    return (size_t)segment.live % 16 == 0 ? segment.bytes / 16 : 0;
+}
+
+extern "C" __global__ void nothing() {}
+
+// Keeps the stream waiting while the host queues a sample, so that host delays stay out of it.
+extern "C" __global__ void hold(const volatile unsigned *released, unsigned ticket) {
+    const long long start = clock64(), patience = 200000000;
+    while (*released != ticket && clock64() - start < patience) {}
+}
+
+extern "C" __global__ void restore(const Segment *table) {
+    const Segment segment = table[blockIdx.x];
+    const unsigned vectors = whole_vectors(segment);
+    // Streaming loads keep the mirror from pushing the kernel's own data out of the cache.
+    FOR_EACH(i, 0, vectors) ((uint4 *)segment.live)[i] = __ldcs((const uint4 *)segment.before + i);
+    FOR_EACH(i, 16 * vectors, segment.bytes) segment.live[i] = segment.before[i];
+}
+
+extern "C" __global__ void flag_differences(const Segment *table, unsigned *flags) {
+    const Segment segment = table[blockIdx.x];
+    const unsigned vectors = whole_vectors(segment);
+    unsigned difference = 0;
+    FOR_EACH(i, 0, vectors) {
+        const uint4 a = ((const uint4 *)segment.live)[i], b = ((const uint4 *)segment.after)[i];
+        difference |= (a.x ^ b.x) | (a.y ^ b.y) | (a.z ^ b.z) | (a.w ^ b.w);
+    }
+    FOR_EACH(i, 16 * vectors, segment.bytes) difference |= segment.live[i] ^ segment.after[i];
+    if (difference) flags[blockIdx.x] = 1;
+}
+
+extern "C" __global__ void count_written(const Segment *table, unsigned *counts) {
+    const Segment segment = table[blockIdx.x];
+    unsigned written = 0;
+    FOR_EACH(i, 0, (segment.bytes + 15) / 16) written += __popc(segment.cells[i] >> 16);
+    if (written) atomicAdd(&counts[blockIdx.x], written);
+}
+
+// Each byte that is written without being read first starts as the opposite of its right value.
+extern "C" __global__ void poison(const Segment *table, unsigned *counts) {
+    const Segment segment = table[blockIdx.x];
+    unsigned poisoned = 0;
+    FOR_EACH(i, 0, segment.bytes) {
+        const unsigned cell = segment.cells[i / 16];
+        if ((cell >> 16 & ~cell) >> i % 16 & 1) {
+            segment.before[i] = ~segment.after[i];
+            ++poisoned;
+        }
+    }
+    if (poisoned) atomicAdd(&counts[blockIdx.x], poisoned);
+}
+
+// Reading, rather than writing, leaves no dirty lines for the timed kernel to write back.
+extern "C" __global__ void evict(uint4 *zeros, unsigned vectors) {
+    FOR_EACH(i, 0, vectors) {
+        const uint4 value = __ldcg(zeros + i);
+        if (value.x | value.y | value.z | value.w) zeros[i].x = 0;
+    }
+}

@@ -1,0 +1,97 @@
+//! Decides whether a version computes what the program did, after checking that it can tell.
+
+use crate::Result;
+use crate::driver::LaunchShape;
+use crate::replay::{Code, Replay};
+use regtune_core::deviation::{Deviation, Tolerance};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+/// Runs of the original: enough to notice that it varies, and more to measure by how much.
+const STEADY_RUNS: usize = 3;
+const VARYING_RUNS: usize = 6;
+
+/// What the three checks found.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Checks {
+    Passed(Oracle),
+    /// Every replay gives the same result, and it is not the program's.
+    Unfaithful(Mismatch),
+    /// The original differs from run to run by more than rounding.
+    Unstable(Mismatch),
+    /// An empty kernel would pass.
+    Blind,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Oracle {
+    /// By the index of the buffer. Every other buffer must match bit for bit.
+    pub tolerances: Vec<(usize, Tolerance)>,
+    /// Unknown if the launch was not traced.
+    pub written_bytes: Option<u64>,
+    pub poisoned_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mismatch {
+    /// Such as "variable total".
+    pub buffer: String,
+}
+
+impl Replay<'_> {
+    /// Checks that the original reproduces the program's result, measures how much it varies, and
+    /// checks that an empty kernel is caught.
+    pub fn check(&self, original: &Code) -> Result<Checks> {
+        let mut runs: Vec<BTreeMap<usize, Deviation>> = Vec::new();
+        let mut tolerances = Vec::new();
+        while runs.len() < if tolerances.is_empty() { STEADY_RUNS } else { VARYING_RUNS } {
+            self.run(original)?;
+            runs.push(self.deviations(original, |_| false)?);
+            match spread(&runs) {
+                Ok(found) => tolerances = found,
+                Err(_) if runs.len() < 2 => {}
+                Err(buffer) if runs.iter().all(|run| *run == runs[0]) => {
+                    return Ok(Checks::Unfaithful(self.mismatch(buffer)));
+                }
+                Err(buffer) => return Ok(Checks::Unstable(self.mismatch(buffer))),
+            }
+        }
+        let oracle =
+            Oracle { tolerances, written_bytes: self.written_bytes, poisoned_bytes: self.poisoned_bytes };
+
+        self.restore(original)?;
+        self.gpu.helpers.nothing.launch(&LaunchShape::plain([1, 1, 1], 1), &[[0_u8; 0]; 0])?;
+        Ok(if self.judge(original, &oracle)?.is_some() { Checks::Passed(oracle) } else { Checks::Blind })
+    }
+
+    /// Runs `code` and compares all memory with what the program computed.
+    pub fn verify(&self, code: &Code, oracle: &Oracle) -> Result<Option<Mismatch>> {
+        self.run(code)?;
+        self.judge(code, oracle)
+    }
+
+    fn judge(&self, code: &Code, oracle: &Oracle) -> Result<Option<Mismatch>> {
+        let tolerance =
+            |buffer| oracle.tolerances.iter().find(|(own, _)| *own == buffer).map(|(_, tolerance)| tolerance);
+        let deviations = self.deviations(code, |buffer| tolerance(buffer).is_none())?;
+        let wrong = deviations.iter().find(|&(&buffer, deviation)| {
+            !tolerance(buffer).is_some_and(|allowed| deviation.is_within(allowed))
+        });
+        // Samples restore only the outputs, so whatever else a wrong version wrote is undone here.
+        self.restore(code)?;
+        Ok(wrong.map(|(&buffer, _)| self.mismatch(buffer)))
+    }
+
+    fn mismatch(&self, buffer: usize) -> Mismatch {
+        Mismatch { buffer: self.recording.buffers[buffer].describe() }
+    }
+}
+
+/// The tolerances that the runs set, or the first buffer that varies by more than rounding.
+fn spread(runs: &[BTreeMap<usize, Deviation>]) -> std::result::Result<Vec<(usize, Tolerance)>, usize> {
+    let mut merged: BTreeMap<usize, Deviation> = BTreeMap::new();
+    for (&buffer, deviation) in runs.iter().flatten() {
+        merged.entry(buffer).or_default().merge(deviation);
+    }
+    merged.into_iter().map(|(buffer, deviation)| Ok((buffer, deviation.tolerance().ok_or(buffer)?))).collect()
+}
