@@ -22,7 +22,7 @@ pub struct Timed {
     pub nanoseconds: u64,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Representative {
     pub shape: Shape,
     pub launches_before: u64,

@@ -163,7 +163,8 @@ impl<'a> Replay<'a> {
         code.allocations.restore(self.gpu)
     }
 
-    pub(crate) fn run(&self, code: &Code) -> Result<()> {
+    /// Runs `code` once, from the recorded state.
+    pub fn run(&self, code: &Code) -> Result<()> {
         self.restore(code)?;
         code.function.launch(&self.shape(), &code.arguments)?;
         driver::wait(self.patience())

@@ -1,9 +1,17 @@
 //! Tune the registers of an unmodified CUDA program on a real GPU.
 
+mod capture;
+mod code;
 mod commands;
 mod output;
 mod process;
+mod ptxas;
+mod replay;
+mod selection;
+mod sweep;
 mod toolkit;
+mod tune;
+mod variants;
 
 #[doc(hidden)]
 pub use commands::run_command_line;

@@ -64,11 +64,17 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn progress(activity: String, steps: usize) -> ProgressBar {
     let style = ProgressStyle::with_template("{spinner} {msg} {bar:24} {pos}/{len} {elapsed}");
     let bar = ProgressBar::new(steps as u64).with_style(style.expect("the template is valid"));
-    if bar.is_hidden() {
-        note(activity);
-    } else {
-        bar.set_message(printable(&activity));
-        bar.enable_steady_tick(Duration::from_millis(120));
-    }
+    step(&bar, activity);
+    bar.enable_steady_tick(Duration::from_millis(120));
     bar
+}
+
+/// Says what a bar from [`progress`] is busy with now.
+pub fn step(bar: &ProgressBar, activity: String) {
+    if bar.is_hidden() { note(activity) } else { bar.set_message(printable(&activity)) }
+}
+
+/// A table cell for a value that may be unknown.
+pub fn known(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
 }

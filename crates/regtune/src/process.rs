@@ -7,11 +7,14 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
-use std::{fs, thread};
+use std::{env, fs, thread};
+use tempfile::TempDir;
 
 const INTERRUPTS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
 
@@ -90,4 +93,17 @@ fn living_children() -> Vec<Pid> {
         (fields.next()? != "Z" && fields.next()? == own).then_some(pid)
     };
     fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(child_of_ours).collect()
+}
+
+/// A folder that only the user can enter, removed when it is dropped.
+pub fn scratch_folder() -> Result<TempDir> {
+    private_folder_in(&env::temp_dir()).context("set TMPDIR to a place with free space")
+}
+
+pub fn private_folder_in(parent: &Path) -> Result<TempDir> {
+    let folder = tempfile::Builder::new()
+        .prefix(".regtune-")
+        .permissions(fs::Permissions::from_mode(0o700))
+        .tempdir_in(parent);
+    folder.with_context(|| format!("cannot create a folder in {}", parent.display()))
 }

@@ -65,7 +65,7 @@ impl Toolkit {
 
     /// Compiles the device code of `source` with the user's flags, and returns the fatbin.
     pub fn compile_source(&self, source: &Path, flags: &[String]) -> Result<Vec<u8>> {
-        let scratch = tempfile::tempdir().context("cannot create a temporary folder; check TMPDIR")?;
+        let scratch = process::scratch_folder()?;
         let fatbin = scratch.path().join("device.fatbin");
         let mut nvcc = Command::new(self.tool("nvcc")?);
         // A leading "./" keeps a file name from being read as an option.

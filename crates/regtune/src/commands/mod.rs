@@ -1,7 +1,12 @@
 //! The command line: one module for each command, and the exit status.
 
-use crate::{output, process};
+mod capture;
+mod sweep;
+mod tune;
+
+use crate::{output, process, replay};
 use clap::{Parser, Subcommand};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 /// Tune the registers of CUDA kernels by measuring them.
@@ -13,7 +18,16 @@ struct CommandLine {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Tune(tune::Arguments),
+    Capture(capture::Arguments),
+    Sweep(sweep::Arguments),
+    #[command(name = replay::WORKER_COMMAND, hide = true)]
+    ReplayWorker {
+        capture: PathBuf,
+        device: usize,
+    },
+}
 
 /// How a command that did its job ends. One that could not returns an error, which is status 2.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,5 +58,10 @@ pub fn run_command_line() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<Status> {
-    match command {}
+    match command {
+        Command::Tune(arguments) => tune::run(arguments),
+        Command::Capture(arguments) => capture::run(arguments),
+        Command::Sweep(arguments) => sweep::run(arguments),
+        Command::ReplayWorker { capture, device } => replay::serve(&capture, device).map(|()| Status::Done),
+    }
 }

@@ -1,0 +1,125 @@
+//! Runs the user's program with the capture library injected.
+
+use super::StopAfter;
+use super::input::Input;
+use crate::process;
+use anyhow::{Context, Result, bail, ensure};
+use regtune_capture::records::{FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan};
+use regtune_capture::wire::Wire;
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use std::ffi::OsString;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
+use std::{env, fs, io};
+use tempfile::TempDir;
+
+const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
+
+pub struct Program {
+    /// Not empty.
+    pub command: Vec<OsString>,
+    pub stop_after: Option<StopAfter>,
+    pub ignore_exit_status: bool,
+}
+
+impl Program {
+    pub fn name(&self) -> String {
+        self.command[0].to_string_lossy().into_owned()
+    }
+}
+
+pub struct Runner<'a> {
+    program: &'a Program,
+    /// The runs' folders are made here, so that their files can be moved into the capture.
+    capture_folder: PathBuf,
+    /// Holds the library. Unlike the capture, it must be on a file system that allows execution.
+    scratch: TempDir,
+    input: Input,
+    runs: Vec<TempDir>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(program: &'a Program, capture_folder: &Path) -> Result<Self> {
+        ensure!(
+            env::var_os(INJECTION_VARIABLE).is_none_or(|value| value.is_empty()),
+            "{INJECTION_VARIABLE} is already set, as it is under a profiler. Unset it; the driver loads one tool at a time"
+        );
+        let scratch = process::scratch_folder()?;
+        ensure!(
+            !statvfs(scratch.path())?.f_flag.contains(StatVfsMountFlags::NOEXEC),
+            "{} does not allow programs to run. Set TMPDIR to a place that does",
+            env::temp_dir().display()
+        );
+        let input = Input::new(&scratch.path().join("input"))?;
+        let runner = Self {
+            program,
+            capture_folder: capture_folder.canonicalize()?,
+            scratch,
+            input,
+            runs: Vec::new(),
+        };
+        fs::write(runner.library(), regtune_capture::LIBRARY)
+            .context("cannot unpack the capture library; free some space or set TMPDIR")?;
+        Ok(runner)
+    }
+
+    fn library(&self) -> PathBuf {
+        self.scratch.path().join("libregtune_capture.so")
+    }
+
+    /// Returns the folder of the run's records, which lasts as long as the runner.
+    pub fn run(&mut self, plan: &Plan) -> Result<PathBuf> {
+        self.runs.push(process::private_folder_in(&self.capture_folder)?);
+        let folder = self.runs[self.runs.len() - 1].path().to_owned();
+        fs::write(folder.join(PLAN_FILE), plan.encoded())
+            .and_then(|()| fs::write(folder.join(FAILURE_FILE), [0; FAILURE_BYTES]))
+            .context("cannot start the capture; free some disk space")?;
+
+        let mut command = Command::new(&self.program.command[0]);
+        command
+            .args(&self.program.command[1..])
+            .env(INJECTION_VARIABLE, self.library())
+            .env(FOLDER_VARIABLE, &folder);
+        // Standard output is for results.
+        command.stdin(self.input.for_next_run()?).stdout(io::stderr());
+        let mut child = process::spawn(&mut command).context(self.start_failure())?;
+        // The command holds the read end of the input's pipe, which must close when the program ends.
+        drop(command);
+        let status = child.wait()?;
+        process::stop_if_interrupted()?;
+
+        let failure = fs::read(folder.join(FAILURE_FILE))?;
+        let failure = String::from_utf8_lossy(&failure);
+        ensure!(failure.starts_with('\0'), "{}", failure.trim_end_matches('\0'));
+        self.judge(status).map(|()| folder)
+    }
+
+    fn start_failure(&self) -> String {
+        let name = self.program.name();
+        let is_here_only = !name.contains('/') && Path::new(&name).is_file();
+        if is_here_only {
+            format!("write ./{name} for a program in this folder")
+        } else {
+            "check the program after --".into()
+        }
+    }
+
+    fn judge(&self, status: ExitStatus) -> Result<()> {
+        let name = self.program.name();
+        let run = if self.runs.len() == 1 { "" } else { " in its second run" };
+        if let Some(signal) = status.signal() {
+            let signal =
+                signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), String::from);
+            bail!(
+                "{name} crashed with {signal}{run}. Check that it runs without regtune; if it crashes late, end it sooner with --stop-after"
+            );
+        }
+        ensure!(
+            status.success() || self.program.ignore_exit_status,
+            "{name} failed with status {}{run}. Check that it runs without regtune; if that status is normal, pass --ignore-exit-status",
+            status.code().unwrap_or_default()
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! Finds the PTX that variants of a kernel are made from, and the code that was shipped beside it.
+
+use anyhow::{Context, Result};
+use regtune_core::arch::Arch;
+use regtune_core::cubin::{self, Cubin};
+use regtune_core::fatbin::{self, Image, ImageKind};
+use regtune_core::ptx;
+use regtune_core::settings::{COMPILE_ONLY, DEBUG};
+use std::collections::BTreeMap;
+
+/// One translation unit, as it would run on one GPU.
+pub struct Unit {
+    pub ptx: ptx::Module,
+    /// The options that nvcc gave to ptxas.
+    pub options: Vec<String>,
+    /// What to compile for: the shipped cubin's architecture, or else the GPU's.
+    pub arch: Arch,
+    /// None if the driver compiles the PTX when the program starts.
+    pub shipped: Option<Vec<u8>>,
+}
+
+/// The units of a binary or of PTX text that have PTX for `gpu`.
+pub fn units(file: &[u8], gpu: Arch) -> Result<Vec<Unit>> {
+    if let Some(ptx) = bare_ptx(file)? {
+        return Ok(Vec::from_iter(compiles_for(ptx.target, gpu).then(|| Unit {
+            arch: own_arch(ptx.target, gpu),
+            ptx,
+            options: Vec::new(),
+            shipped: None,
+        })));
+    }
+    let mut containers: BTreeMap<usize, Vec<Image>> = BTreeMap::new();
+    for image in fatbin::images(file)? {
+        containers.entry(image.container).or_default().push(image);
+    }
+    containers.values().filter_map(|images| unit(images, gpu).transpose()).collect()
+}
+
+/// The architectures that a file has code for.
+pub fn architectures(file: &[u8]) -> Result<Vec<Arch>> {
+    Ok(match bare_ptx(file)? {
+        Some(ptx) => vec![ptx.target],
+        None => fatbin::images(file)?.iter().map(|image| image.arch).collect(),
+    })
+}
+
+/// Text has no NUL but at its end, and every binary format has one in its header.
+fn bare_ptx(file: &[u8]) -> Result<Option<ptx::Module>> {
+    let is_text = !file.strip_suffix(&[0]).unwrap_or(file).contains(&0) && !file.starts_with(b"!<arch>");
+    Ok(is_text.then(|| ptx::Module::parse(&String::from_utf8_lossy(file))).transpose()?)
+}
+
+fn unit(images: &[Image], gpu: Arch) -> Result<Option<Unit>> {
+    let newest = |kind, fits: &dyn Fn(Arch) -> bool| {
+        images.iter().filter(|image| image.kind == kind && fits(image.arch)).max_by_key(|image| image.arch)
+    };
+    let cubin = newest(ImageKind::Cubin, &|arch| arch.major() == gpu.major() && compiles_for(arch, gpu));
+    let Some(source) = newest(ImageKind::Ptx, &|arch| compiles_for(arch, gpu)) else { return Ok(None) };
+    let ptx = ptx::Module::parse(&String::from_utf8_lossy(&source.bytes()?))?;
+    let arch =
+        cubin.map(|cubin| cubin.arch).filter(|&arch| ptx.target <= arch).unwrap_or(own_arch(ptx.target, gpu));
+    let options =
+        shlex::split(&source.ptxas_options).context("the recorded ptxas options have an open quote")?;
+    let shipped = cubin.map(Image::bytes).transpose()?.map(Vec::from);
+    Ok(Some(Unit { ptx, options, arch, shipped }))
+}
+
+/// Code for `sm_90a` serves 9.0 only, code for `sm_100f` later 10.x too, and other PTX anything newer.
+fn compiles_for(code: Arch, gpu: Arch) -> bool {
+    match code.to_string().chars().last() {
+        Some('a') => code.plain() == gpu.plain(),
+        Some('f') => code.major() == gpu.major() && code.plain() <= gpu.plain(),
+        _ => code <= gpu.plain(),
+    }
+}
+
+fn own_arch(target: Arch, gpu: Arch) -> Arch {
+    if target.has_suffix() { target } else { gpu }
+}
+
+pub fn missing_ptx(gpu: Arch) -> String {
+    let number = gpu.number();
+    format!(
+        "there is no PTX for it that suits {gpu}. Build with -arch=sm_{number}, or add \
+         -gencode arch=compute_{number},code=compute_{number} to the nvcc command"
+    )
+}
+
+impl Unit {
+    /// Why this unit's kernels cannot be recompiled on their own.
+    pub fn obstacle(&self) -> Option<&'static str> {
+        if COMPILE_ONLY.is_in(&self.options) {
+            Some(
+                "it is relocatable device code, whose registers are settled by the linker. Build it without -rdc or -dc",
+            )
+        } else if DEBUG.is_in(&self.options) {
+            Some("it is a debug build, whose speed says nothing about a release. Build it without -G")
+        } else {
+            None
+        }
+    }
+
+    /// Whether `cubin` has the very instructions that were shipped for this kernel.
+    pub fn is_reproduced_by(&self, cubin: &[u8], kernel: &str) -> bool {
+        let shipped = self.shipped.as_deref().and_then(|shipped| cubin::machine_code(shipped, kernel).ok());
+        shipped.is_some() && shipped == cubin::machine_code(cubin, kernel).ok()
+    }
+
+    /// What made the code that the program runs.
+    pub fn built_by(&self) -> String {
+        match self.shipped.as_deref().map(Cubin::parse) {
+            None => "the driver's compiler".into(),
+            Some(Ok(Cubin { toolkit_version: Some(version), .. })) => format!("ptxas {version}"),
+            Some(_) => "an unknown ptxas".into(),
+        }
+    }
+}

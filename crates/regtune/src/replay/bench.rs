@@ -1,0 +1,222 @@
+//! The parent's side of the replay: it starts the process, and starts another when one is ruined.
+
+use super::WORKER_COMMAND;
+use super::protocol::{Channel, Reply, Request};
+use crate::process;
+use anyhow::{Result, bail};
+use regtune_core::search::Stopwatch;
+use regtune_gpu::{Cache, Checks, Error, Mismatch};
+use std::collections::{HashMap, HashSet};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::{env, fmt};
+
+/// The version that is the program's own code.
+pub const ORIGINAL: usize = 0;
+
+/// Each new process has its libraries at other random addresses.
+const TRIES_FOR_ADDRESSES: usize = 5;
+
+pub struct Replayer {
+    folder: PathBuf,
+    device: usize,
+    worker: Option<Worker>,
+}
+
+struct Worker {
+    child: Child,
+    channel: Channel,
+}
+
+/// One recorded launch, on which versions of its kernel are verified and timed.
+pub struct Bench<'a> {
+    replayer: &'a mut Replayer,
+    kernel: usize,
+    recording: usize,
+    traced: &'a [u8],
+    pub checks: Checks,
+    pub cache: Cache,
+    /// The code of each admitted version, so that a new process can be given it again.
+    admitted: HashMap<usize, &'a [u8]>,
+    /// Those that the present process has.
+    loaded: HashSet<usize>,
+    pub rejections: HashMap<usize, Rejection>,
+}
+
+pub enum Preparation<'a> {
+    Ready(Box<Bench<'a>>),
+    /// The program's own code does not run in the replay.
+    Failed(Error),
+}
+
+#[derive(Clone)]
+pub enum Rejection {
+    WrongOutput(Mismatch),
+    Failed(Error),
+}
+
+impl Replayer {
+    pub fn new(folder: PathBuf, device: usize) -> Self {
+        Self { folder, device, worker: None }
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        for tries in 1.. {
+            let (ours, theirs) = UnixStream::pair()?;
+            let mut command = Command::new(env::current_exe()?);
+            command.args([WORKER_COMMAND, "--"]).arg(&self.folder).arg(self.device.to_string());
+            // A failed device-side assert prints a line for each thread.
+            let child = process::spawn(
+                command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()),
+            )?;
+            drop(command);
+            let mut worker = Worker { child, channel: Channel::new(ours) };
+            match worker.reply()? {
+                Reply::Failed(Error::AddressTaken(_)) if tries < TRIES_FOR_ADDRESSES => continue,
+                Reply::Failed(error) => bail!("cannot start the replay: {error}"),
+                _ => self.worker = Some(worker),
+            }
+            break;
+        }
+        Ok(())
+    }
+
+    fn ask(&mut self, request: &Request, code: &[u8]) -> Result<Reply> {
+        if self.worker.is_none() {
+            self.start()?;
+        }
+        let worker = self.worker.as_mut().expect("it was just started");
+        // If the process is gone, waiting for its reply says so.
+        let _ = worker.channel.send(request, code);
+        let reply = worker.reply()?;
+        if matches!(reply, Reply::Failed(_)) {
+            self.worker = None;
+        }
+        Ok(reply)
+    }
+
+    /// Loads a recording and makes the three checks, with poison if the kernel can take it.
+    pub fn prepare<'a>(
+        &'a mut self,
+        kernel: usize,
+        recording: usize,
+        mut traced: &'a [u8],
+    ) -> Result<Preparation<'a>> {
+        let request = Request::Prepare { kernel, recording, known: None };
+        let mut reply = self.ask(&request, traced)?;
+        // The trace may have failed, or missed a read of something that was then poisoned.
+        if !traced.is_empty() && !matches!(reply, Reply::Checked(Checks::Passed(_) | Checks::Blind)) {
+            traced = &[];
+            reply = self.ask(&request, traced)?;
+        }
+        Ok(match reply {
+            Reply::Checked(checks) => {
+                let (admitted, loaded, rejections) =
+                    (HashMap::new(), HashSet::from([ORIGINAL]), HashMap::new());
+                Preparation::Ready(Box::new(Bench {
+                    replayer: self,
+                    kernel,
+                    recording,
+                    traced,
+                    checks,
+                    cache: Cache::Warm,
+                    admitted,
+                    loaded,
+                    rejections,
+                }))
+            }
+            Reply::Failed(error) => Preparation::Failed(error),
+            _ => bail!("the replay process answered out of turn"),
+        })
+    }
+}
+
+impl Worker {
+    fn reply(&mut self) -> Result<Reply> {
+        let reply = self.channel.receive();
+        process::stop_if_interrupted()?;
+        match reply {
+            Ok((reply, _)) => Ok(reply),
+            Err(_) => Ok(Reply::Failed(Error::Fault(format!(
+                "the replay process ended with {}",
+                self.child.wait()?
+            )))),
+        }
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        // Killing is the only way to end a kernel that hangs, and the quickest in any case.
+        let _ = self.child.kill().and_then(|()| self.child.wait());
+    }
+}
+
+impl<'a> Bench<'a> {
+    /// Verifies a version. If it is refused, `rejections` says why.
+    pub fn admit(&mut self, version: usize, code: &'a [u8]) -> Result<bool> {
+        self.admitted.insert(version, code);
+        self.load(version)
+    }
+
+    fn load(&mut self, version: usize) -> Result<bool> {
+        if self.rejections.contains_key(&version) {
+            return Ok(false);
+        }
+        if self.replayer.worker.is_none() {
+            let again = Request::Prepare {
+                kernel: self.kernel,
+                recording: self.recording,
+                known: Some(self.checks.clone()),
+            };
+            if let Reply::Failed(error) = self.replayer.ask(&again, self.traced)? {
+                self.rejections.insert(version, Rejection::Failed(error));
+                return Ok(false);
+            }
+            self.loaded = HashSet::from([ORIGINAL]);
+        }
+        if self.loaded.insert(version) {
+            match self.replayer.ask(&Request::Verify { version }, self.admitted[&version])? {
+                Reply::Verified(Some(mismatch)) => {
+                    self.rejections.insert(version, Rejection::WrongOutput(mismatch))
+                }
+                Reply::Failed(error) => self.rejections.insert(version, Rejection::Failed(error)),
+                _ => None,
+            };
+        }
+        Ok(!self.rejections.contains_key(&version))
+    }
+
+    /// Verifies a version once more, which catches some that are wrong only now and then.
+    pub fn verify_again(&mut self, version: usize) -> Result<bool> {
+        self.loaded.remove(&version);
+        self.load(version)
+    }
+}
+
+impl Stopwatch for Bench<'_> {
+    type Error = anyhow::Error;
+
+    fn sample(&mut self, version: usize) -> Result<Option<f64>> {
+        if !self.load(version)? {
+            return Ok(None);
+        }
+        match self.replayer.ask(&Request::Sample { version, cache: self.cache }, &[])? {
+            Reply::Microseconds(time) => return Ok(Some(time)),
+            Reply::Failed(error) => self.rejections.insert(version, Rejection::Failed(error)),
+            _ => bail!("the replay process answered out of turn"),
+        };
+        Ok(None)
+    }
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::WrongOutput(mismatch) => write!(formatter, "its output differs in {}", mismatch.buffer),
+            Self::Failed(error) => error.fmt(formatter),
+        }
+    }
+}

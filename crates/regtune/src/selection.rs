@@ -1,0 +1,60 @@
+//! Which of a program's kernels to work on.
+
+use anyhow::{Result, ensure};
+use regex::Regex;
+use regtune_core::capture::Manifest;
+use regtune_core::names;
+
+const DEFAULT_MIN_SHARE_PERCENT: f64 = 1.0;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Only kernels whose name matches, however small their share
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<Regex>,
+    /// Leave out kernels with less of the GPU time [default: 1]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    min_share: Option<f64>,
+    /// At most this many kernels, the hottest first
+    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
+    top: u32,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|value| (0.0..=100.0).contains(value))
+        .ok_or("expected a number from 0 to 100")
+}
+
+/// A pattern may be written for the symbol, the full signature or the short name that reports show.
+pub fn matches(pattern: &Regex, symbol: &str) -> bool {
+    pattern.is_match(symbol)
+        || pattern.is_match(&names::demangle(symbol))
+        || pattern.is_match(&names::short(symbol))
+}
+
+impl Selection {
+    /// Indices into the manifest's kernels; never none.
+    pub fn hot_kernels(&self, manifest: &Manifest) -> Result<Vec<usize>> {
+        let min_share =
+            self.min_share.unwrap_or(if self.kernel.is_some() { 0.0 } else { DEFAULT_MIN_SHARE_PERCENT });
+        let total = manifest.total_nanoseconds() as f64;
+        let chosen = manifest.kernels.iter().enumerate().filter(|(_, kernel)| {
+            kernel.total_nanoseconds() as f64 >= total * min_share / 100.0
+                && self.kernel.as_ref().is_none_or(|pattern| matches(pattern, &kernel.name))
+        });
+        let chosen: Vec<usize> = chosen.map(|(index, _)| index).take(self.top as usize).collect();
+        let hottest =
+            manifest.kernels.iter().take(5).map(|kernel| {
+                format!("{} ({:.1}%)", names::short(&kernel.name), 100.0 * manifest.share(kernel))
+            });
+        ensure!(
+            !chosen.is_empty(),
+            "no kernel passes --kernel and --min-share. The hottest are: {}",
+            hottest.collect::<Vec<_>>().join(", ")
+        );
+        Ok(chosen)
+    }
+}

@@ -1,0 +1,225 @@
+//! The variants of a file's kernels, compiled and never run.
+
+use crate::code::Unit;
+use crate::output::{self, count, known, table};
+use crate::ptxas::Ptxas;
+use crate::selection;
+use crate::variants::{Refusal, Resources, Subject};
+use anyhow::{Context, Result, bail, ensure};
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+use regex::Regex;
+use regtune_core::arch::{Arch, Limits};
+use regtune_core::names;
+use regtune_core::occupancy::percent;
+use regtune_core::ptx::Function;
+use regtune_core::settings::Settings;
+use regtune_core::shape::Dim3;
+use serde::Serialize;
+
+const FORMAT_VERSION: u32 = 1;
+
+pub struct Launch {
+    /// None takes each kernel's own bound.
+    pub block: Option<Dim3>,
+    pub dynamic_shared_bytes: u32,
+}
+
+#[derive(Serialize)]
+pub struct Report {
+    format_version: u32,
+    /// Always false, for readers that also take `tune` results.
+    timed: bool,
+    ptxas_version: String,
+    kernels: Vec<KernelReport>,
+}
+
+#[derive(Serialize)]
+struct KernelReport {
+    name: String,
+    demangled: String,
+    arch: Arch,
+    threads: u32,
+    /// Why it has no variants.
+    reason: Option<String>,
+    /// What made the file's own code, if the local ptxas does not reproduce it.
+    built_by: Option<String>,
+    variants: Vec<VariantReport>,
+    not_compiled: Vec<Refusal>,
+}
+
+#[derive(Serialize)]
+struct VariantReport {
+    settings: Settings,
+    #[serde(flatten)]
+    resources: Resources,
+    same_code: Vec<Settings>,
+}
+
+pub fn sweep(
+    units: &[Unit],
+    gpu: Arch,
+    launch: &Launch,
+    pattern: Option<&Regex>,
+    ptxas: &Ptxas,
+) -> Result<Report> {
+    let limits = gpu.limits()?;
+    let entries: Vec<_> =
+        units.iter().flat_map(|unit| unit.ptx.entries().map(move |entry| (unit, entry))).collect();
+    let Some((_, example)) = entries.first() else {
+        bail!("the file holds no kernel. A template is compiled only where it is used or instantiated")
+    };
+    let chosen = entries
+        .iter()
+        .filter(|(_, entry)| pattern.is_none_or(|pattern| selection::matches(pattern, &entry.name)));
+    let subjects: Vec<Subject> =
+        chosen.map(|&(unit, entry)| subject(unit, entry, limits, launch)).collect::<Result<_>>()?;
+    ensure!(
+        !subjects.is_empty(),
+        "--kernel matches none of {}, such as {}",
+        count(entries.len(), "kernel"),
+        names::short(&example.name)
+    );
+
+    let progress = output::progress(format!("compiling variants of {}", count(subjects.len(), "kernel")), 0);
+    let kernels: Vec<KernelReport> =
+        subjects.par_iter().map(|subject| report(subject, ptxas, &progress)).collect::<Result<_>>()?;
+    progress.finish_and_clear();
+    if let (true, Some(reason)) =
+        (kernels.iter().all(|kernel| kernel.variants.is_empty()), &kernels[0].reason)
+    {
+        bail!("cannot sweep {}: {reason}", names::short(&kernels[0].name));
+    }
+    Ok(Report { format_version: FORMAT_VERSION, timed: false, ptxas_version: ptxas.version.clone(), kernels })
+}
+
+fn subject<'a>(
+    unit: &'a Unit,
+    entry: &'a Function,
+    limits: &'static Limits,
+    launch: &Launch,
+) -> Result<Subject<'a>> {
+    let given = launch.block.map(|block| block.volume());
+    let threads =
+        entry.bounds.required_threads.map(u64::from).or(given).or(entry.bounds.max_threads.map(u64::from));
+    let threads = threads.with_context(|| {
+        format!("{} has no launch bound, so give its block size with --threads", names::short(&entry.name))
+    })?;
+    let most = limits.max_threads_per_block;
+    ensure!((1..=most.into()).contains(&threads), "a block has from 1 to {most} threads, not {threads}");
+    let threads = threads as u32;
+    Ok(Subject {
+        unit,
+        entry,
+        limits,
+        threads,
+        largest_threads: threads,
+        dynamic_shared_bytes: launch.dynamic_shared_bytes,
+        carveout_percent: None,
+    })
+}
+
+fn report(subject: &Subject, ptxas: &Ptxas, progress: &ProgressBar) -> Result<KernelReport> {
+    let (unit, name) = (subject.unit, &subject.entry.name);
+    let mut report = KernelReport {
+        name: name.clone(),
+        demangled: names::demangle(name),
+        arch: unit.arch,
+        threads: subject.threads,
+        reason: unit.obstacle().map(String::from),
+        built_by: None,
+        variants: Vec::new(),
+        not_compiled: Vec::new(),
+    };
+    if report.reason.is_some() {
+        return Ok(report);
+    }
+    match subject.compile_variants(ptxas, progress)? {
+        Err(reason) => report.reason = Some(reason),
+        Ok(variants) => {
+            let differs = unit.shipped.is_some() && !unit.is_reproduced_by(&variants.distinct[0].cubin, name);
+            report.built_by = differs.then(|| unit.built_by());
+            report.not_compiled = variants.refused;
+            let distinct = variants.distinct.into_iter();
+            report.variants = distinct
+                .map(|variant| VariantReport {
+                    settings: variant.settings,
+                    resources: variant.resources,
+                    same_code: variant.same_code,
+                })
+                .collect();
+        }
+    }
+    Ok(report)
+}
+
+impl Report {
+    pub fn render(&self) -> String {
+        let kernels: String = self.kernels.iter().map(KernelReport::render).collect();
+        format!(
+            "{kernels}Nothing was timed: these are the figures of ptxas {} and the occupancy they allow.\n\
+             Neither says which variant is fastest. `regtune tune` measures that on a GPU.\n",
+            self.ptxas_version
+        )
+    }
+}
+
+impl KernelReport {
+    fn render(&self) -> String {
+        let mut text =
+            format!("{} on {}, {} threads a block\n", names::short(&self.name), self.arch, self.threads);
+        if let Some(reason) = &self.reason {
+            return format!("{text}Skipped: {reason}.\n\n");
+        }
+        let mut variants: Vec<&VariantReport> = self.variants.iter().collect();
+        variants[1..].sort_by_key(|variant| std::cmp::Reverse(variant.resources.registers));
+        let header =
+            ["settings", "registers", "blocks/SM", "occupancy", "spill stores", "spill loads", "shared"];
+        text += &table(&header, &[1, 2, 3, 4, 5, 6], variants.into_iter().map(VariantReport::row));
+        let merged: usize = self.variants.iter().map(|variant| variant.same_code.len()).sum();
+        if merged > 0 {
+            text += &format!(
+                "Not shown: {} with the same machine code as a row above.\n",
+                count(merged, "setting")
+            );
+        }
+        if let Some(first) = self.not_compiled.first() {
+            text += &format!(
+                "ptxas refused {}, such as {}: {}\n",
+                count(self.not_compiled.len(), "setting"),
+                first.settings,
+                first.message
+            );
+        }
+        if let Some(builder) = &self.built_by {
+            text += &format!("The file's own code is from {builder}, and differs from the first row.\n");
+        }
+        text + "\n"
+    }
+}
+
+impl VariantReport {
+    fn row(&self) -> Vec<String> {
+        let Resources {
+            registers,
+            blocks_per_sm,
+            occupancy,
+            spill_store_bytes,
+            spill_load_bytes,
+            shared_bytes,
+            ..
+        } = self.resources;
+        let occupancy =
+            if blocks_per_sm == 0 { "cannot launch".into() } else { format!("{}%", percent(occupancy)) };
+        let bytes = |bytes: Option<u32>| known(bytes.map(|bytes| format!("{bytes} B")));
+        vec![
+            self.settings.to_string(),
+            registers.to_string(),
+            blocks_per_sm.to_string(),
+            occupancy,
+            bytes(spill_store_bytes),
+            bytes(spill_load_bytes),
+            bytes(Some(shared_bytes)),
+        ]
+    }
+}

@@ -1,0 +1,186 @@
+//! The result of tuning. JSON is this value as it stands; the terminal shows a summary of it.
+
+use crate::replay::Rejection;
+use crate::variants::{Refusal, Resources, Variant};
+use regtune_core::capture::{Kernel, Manifest, Shape};
+use regtune_core::deviation::Tolerance;
+use regtune_core::names;
+use regtune_core::settings::{Paste, Settings};
+use regtune_core::statistics::Speedup;
+use regtune_gpu::{Cache, DeviceInfo, Error};
+use serde::Serialize;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub format_version: u32,
+    pub command: Vec<String>,
+    pub device: DeviceInfo,
+    pub ptxas_version: String,
+    pub stopped_early: bool,
+    pub kernels: Vec<KernelReport>,
+    /// How many more ran, but were not selected.
+    pub other_kernels: usize,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Faster,
+    Keep,
+    /// Its output cannot be checked, so nothing is suggested.
+    Unverified,
+    #[default]
+    Skipped,
+}
+
+#[derive(Default, Serialize)]
+pub struct KernelReport {
+    pub name: String,
+    pub demangled: String,
+    /// Of the program's GPU time, from 0 to 1.
+    pub share: f64,
+    pub launches: u64,
+    pub verdict: Verdict,
+    pub reason: String,
+    /// What following the verdict gives: 1 for `keep`, and unknown unless there is a verdict.
+    pub speedup: Option<f64>,
+    pub speedup_interval: Option<[f64; 2]>,
+    pub settings: Option<Settings>,
+    /// Whether the settings were also compiled from the source, rather than from PTX.
+    pub confirmed: bool,
+    pub paste: Vec<Paste>,
+    /// The best variant, timed afresh, whatever the verdict.
+    pub best: Option<Best>,
+    pub measured: Vec<Measured>,
+    pub compiler: Option<Compiler>,
+    pub self_check: Option<SelfCheck>,
+    /// The kernel as it is comes first.
+    pub variants: Vec<VariantReport>,
+    pub not_compiled: Vec<Refusal>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Best {
+    pub settings: Settings,
+    #[serde(flatten)]
+    pub speedup: Speedup,
+}
+
+/// One recorded launch.
+#[derive(Serialize)]
+pub struct Measured {
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub cache: Cache,
+    /// None if no comparison could be trusted.
+    pub verification: Option<Verification>,
+    pub program_microseconds: f64,
+    pub microseconds: f64,
+    pub best_microseconds: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Verification {
+    /// Empty when variants must give the same bits.
+    pub tolerances: Vec<Tolerance>,
+    pub written_bytes: Option<u64>,
+    pub poisoned_bytes: u64,
+}
+
+/// Present when the local ptxas does not reproduce the program's code.
+#[derive(Serialize)]
+pub struct Compiler {
+    pub built_by: String,
+    /// Of recompiling alone. The kernel's own speedup is on top of this.
+    #[serde(flatten)]
+    pub speedup: Speedup,
+}
+
+#[derive(Serialize)]
+pub struct SelfCheck {
+    pub runs: u32,
+    pub called_faster: u32,
+    pub lowest_speedup: f64,
+    pub highest_speedup: f64,
+}
+
+#[derive(Serialize)]
+pub struct VariantReport {
+    pub settings: Settings,
+    #[serde(flatten)]
+    pub resources: Resources,
+    pub same_code: Vec<Settings>,
+    pub status: Status,
+    pub detail: Option<String>,
+    /// From the race, which gives slow variants few samples. It has no interval.
+    pub speedup: Option<f64>,
+    pub microseconds: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Verified,
+    /// It ran, and its output could not be checked.
+    Unverified,
+    WrongOutput,
+    Fault,
+    Hang,
+    /// The driver refused it, or the largest block would not fit.
+    CannotLaunch,
+    NotRun,
+}
+
+impl KernelReport {
+    /// Skipped, until a measurement says otherwise.
+    pub fn new(manifest: &Manifest, kernel: &Kernel) -> Self {
+        Self {
+            name: kernel.name.clone(),
+            demangled: names::demangle(&kernel.name),
+            share: manifest.share(kernel),
+            launches: kernel.launches(),
+            ..Self::default()
+        }
+    }
+
+    pub fn conclude(&mut self, verdict: Verdict, reason: String) {
+        let speedup = match verdict {
+            Verdict::Faster => self.best.as_ref().map(|best| (best.settings, best.speedup)),
+            Verdict::Keep => Some((Settings::default(), Speedup::NONE)),
+            Verdict::Unverified | Verdict::Skipped => None,
+        };
+        self.settings = speedup.map(|(settings, _)| settings);
+        self.speedup = speedup.map(|(_, speedup)| speedup.estimate);
+        self.speedup_interval = speedup.map(|(_, speedup)| speedup.interval);
+        (self.verdict, self.reason) = (verdict, reason);
+    }
+}
+
+impl VariantReport {
+    pub fn new(variant: &Variant) -> Self {
+        let fits = variant.resources.fits_every_launch;
+        Self {
+            settings: variant.settings,
+            resources: variant.resources,
+            same_code: variant.same_code.clone(),
+            status: if fits { Status::NotRun } else { Status::CannotLaunch },
+            detail: (!fits).then(|| "the largest block that the program launches would not fit".into()),
+            speedup: None,
+            microseconds: None,
+        }
+    }
+
+    pub fn reject(&mut self, rejection: &Rejection) {
+        self.status = match rejection {
+            Rejection::WrongOutput(_) => Status::WrongOutput,
+            Rejection::Failed(Error::Fault(_)) => Status::Fault,
+            Rejection::Failed(Error::Hang(_)) => Status::Hang,
+            Rejection::Failed(_) => Status::CannotLaunch,
+        };
+        (self.detail, self.speedup, self.microseconds) = (Some(rejection.to_string()), None, None);
+    }
+}

@@ -1,0 +1,104 @@
+//! Capturing real programs through the real driver and CUPTI.
+
+use crate::support::{Run, kernel};
+use crate::{assert_measured, assert_verdict, built, variants};
+
+const REPEATS: &str = include_str!("programs/repeats.cu");
+
+fn checksums(text: &str) -> Vec<&str> {
+    text.lines().filter(|line| line.starts_with("checksum")).collect()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_program_runs_twice_and_computes_what_it_always_does() {
+    let workspace = built(include_str!("../../../../examples/navier_stokes.cu"), "-arch=native");
+    let alone = workspace.command("./app").args(["512", "20"]).run().succeeded();
+    let tuned = workspace.regtune("tune --json -- ./app 512 20").run();
+    assert_eq!(checksums(&tuned.stderr), checksums(&alone.stdout).repeat(2));
+    let report = tuned.json();
+    let momentum = kernel(&report, "momentum");
+    assert_measured(momentum);
+    assert!(
+        momentum["launches"] == 23 && momentum["compiler"].is_null() && momentum["confirmed"] == false,
+        "{momentum:#}"
+    );
+    assert_eq!(momentum["measured"][0]["verification"]["written_bytes"], 2 * 512 * 512 * 8);
+    workspace.assert_nothing_is_left_behind();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_kernel_with_nothing_to_gain_is_kept() {
+    let workspace = built(include_str!("../../../../examples/saxpy.cu"), "-arch=native");
+    let text = workspace.regtune("tune --stop-after 10 -- ./app 1000000 100000000").run().succeeded().stdout;
+    assert!(text.contains("saxpy: keep its") && text.contains("stopped early"), "{text}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn each_kind_of_memory_and_launch_is_replayed_or_named() {
+    let workspace = built(include_str!("programs/launches.cu"), "-arch=native");
+    let report = workspace.regtune("tune --json --kernel . --top 20 -- ./app").run().json();
+    for name in [
+        "on_managed",
+        "on_pitched",
+        "on_pool",
+        "through_pointers",
+        "from_thread",
+        "cooperative",
+        "large_shared",
+        "three_shapes",
+    ] {
+        assert_measured(kernel(&report, name));
+    }
+    assert_verdict(kernel(&report, "on_host"), "skipped", "host memory");
+    assert_verdict(kernel(&report, "textured"), "skipped", "textures");
+    assert_verdict(kernel(&report, "from_graph"), "skipped", "graphs");
+
+    // Its last launch, never recorded, has 512 threads.
+    for variant in variants(kernel(&report, "three_shapes")) {
+        let bounds = &variant["settings"]["launch_bounds"];
+        assert!(
+            variant["registers"].as_u64().unwrap() <= 128 && (bounds.is_null() || bounds[0] == 512),
+            "{variant:#}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn code_from_another_compiler_has_that_effect_measured_apart() {
+    let workspace = built(REPEATS, "-arch=compute_75");
+    let report = workspace.regtune("tune --json -- ./app").run().json();
+    let kernel = kernel(&report, "repeats");
+    assert_measured(kernel);
+    assert!(
+        kernel["compiler"]["built_by"] == "the driver's compiler" && kernel["compiler"]["speedup"].is_f64(),
+        "{kernel:#}"
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_program_without_ptx_is_told_the_flag_and_runs_once() {
+    let workspace = built(REPEATS, "-arch=native --no-compress");
+    let arch = workspace.regtune("tune --json -- ./app").run().json()["device"]["arch"].as_str().unwrap()
+        [3..]
+        .to_owned();
+    workspace.nvcc(&format!("app.cu -o app -gencode arch=compute_{arch},code=sm_{arch}"));
+    let outcome = workspace.regtune("tune --json -- ./app").run();
+    assert_eq!(checksums(&outcome.stderr).len(), 1);
+    assert_verdict(kernel(&outcome.json(), "repeats"), "skipped", &format!("-arch=sm_{arch}"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_program_that_crashes_or_launches_nothing_gets_a_message() {
+    let source = "#include <cstdlib>\nint main(int argc, char **) { cudaFree(0); if (argc > 1) abort(); }";
+    let workspace = built(source, "-arch=native");
+    workspace.regtune("capture --output saved -- ./app").run().refused(&["launched no kernel"]);
+    workspace.regtune("tune -- ./app crash").run().refused(&["crashed with SIGABRT"]);
+    assert!(!workspace.path("saved").exists());
+    workspace.assert_nothing_is_left_behind();
+}

@@ -1,0 +1,49 @@
+//! The tests that need a GPU. `make test-gpu` runs them. None asserts a speed.
+
+mod capture;
+mod rejection;
+#[path = "../support/mod.rs"]
+mod support;
+mod verification;
+
+use serde_json::Value;
+use support::Workspace;
+
+/// A workspace with `source` built as `./app`.
+fn built(source: &str, flags: &str) -> Workspace {
+    let workspace = Workspace::new();
+    workspace.write("common.cuh", include_str!("../../../../examples/common.cuh"));
+    workspace.write("pressure.cuh", include_str!("programs/pressure.cuh"));
+    workspace.write("app.cu", source);
+    workspace.nvcc(&format!("app.cu -o app {flags}"));
+    workspace
+}
+
+fn variants(kernel: &Value) -> &[Value] {
+    kernel["variants"].as_array().unwrap()
+}
+
+/// The kernel got a verdict from measuring, and several variants computed what it does.
+#[track_caller]
+fn assert_measured(kernel: &Value) {
+    assert!(
+        kernel["verdict"] == "faster" || kernel["verdict"] == "keep",
+        "{}: {}",
+        kernel["name"],
+        kernel["reason"]
+    );
+    let verified = variants(kernel)
+        .iter()
+        .filter(|variant| variant["status"] == "verified" && variant["speedup"].is_f64());
+    assert!(verified.count() >= 3, "{kernel:#}");
+    assert!(variants(kernel).iter().all(|variant| variant["status"] != "wrong_output"), "{kernel:#}");
+}
+
+#[track_caller]
+fn assert_verdict(kernel: &Value, verdict: &str, phrase: &str) {
+    assert!(
+        kernel["verdict"] == verdict && kernel["reason"].as_str().unwrap().contains(phrase),
+        "{kernel:#}"
+    );
+    assert!(kernel["speedup"].is_null() && kernel["paste"] == Value::Array(vec![]), "{kernel:#}");
+}
