@@ -25,7 +25,7 @@ test: $(TOOLKIT)
 
 # Without Rust, this runs what `make dist` built elsewhere. TESTS selects tests by name.
 test-gpu: $(TOOLKIT) $(if $(HAS_CARGO),dist)
-	dist/gpu-tests --ignored --test-threads=1 $(TESTS)
+	dist/gpu-tests --ignored --test-threads=4 $(TESTS)
 
 # regtune and its GPU tests, as two programs that need neither Rust nor this checkout.
 dist: dist/regtune

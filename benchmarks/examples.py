@@ -31,7 +31,9 @@ def build(source: str, flags: list[str], program: Path) -> Path:
     home = Path(os.environ.get("CUDA_HOME") or Path(shutil.which("nvcc") or "").resolve().parents[1])
     file = program.with_suffix(".cu")
     file.write_text(source)
-    output_of(home / "bin/nvcc", "-O2", "-arch=native", f"-I{EXAMPLES}", f"-L{home}/lib", *flags, file, "-o", program)
+    capability = output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader", "--id=0")
+    arch = f"-arch=sm_{capability.strip().replace('.', '')}"
+    output_of(home / "bin/nvcc", "-O2", arch, f"-I{EXAMPLES}", f"-L{home}/lib", *flags, file, "-o", program)
     return program
 
 

@@ -81,7 +81,7 @@ fn own_arch(target: Arch, gpu: Arch) -> Arch {
 pub fn missing_ptx(gpu: Arch) -> String {
     let number = gpu.number();
     format!(
-        "there is no PTX for it that suits {gpu}. Build with -arch=sm_{number}, or add \
+        "there is no PTX for it that suits {gpu}. Build with -arch=sm_{number} (-arch=native leaves PTX out), or add \
          -gencode arch=compute_{number},code=compute_{number} to the nvcc command"
     )
 }

@@ -1,7 +1,7 @@
 //! Capturing real programs through the real driver and CUPTI.
 
 use crate::support::{Run, kernel};
-use crate::{assert_measured, assert_verdict, built, variants};
+use crate::{assert_measured, assert_verdict, built, built_with, gpu_arch, variants};
 
 const REPEATS: &str = include_str!("programs/repeats.cu");
 
@@ -12,7 +12,7 @@ fn checksums(text: &str) -> Vec<&str> {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_program_runs_twice_and_computes_what_it_always_does() {
-    let workspace = built(include_str!("../../../../examples/navier_stokes.cu"), "-arch=native");
+    let workspace = built(include_str!("../../../../examples/navier_stokes.cu"));
     let alone = workspace.command("./app").args(["512", "20"]).run().succeeded();
     let tuned = workspace.regtune("tune --json -- ./app 512 20").run();
     assert_eq!(checksums(&tuned.stderr), checksums(&alone.stdout).repeat(2));
@@ -30,7 +30,7 @@ fn the_program_runs_twice_and_computes_what_it_always_does() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_kernel_with_nothing_to_gain_is_kept() {
-    let workspace = built(include_str!("../../../../examples/saxpy.cu"), "-arch=native");
+    let workspace = built(include_str!("../../../../examples/saxpy.cu"));
     let text = workspace.regtune("tune --stop-after 10 -- ./app 1000000 100000000").run().succeeded().stdout;
     assert!(text.contains("saxpy: keep its") && text.contains("stopped early"), "{text}");
 }
@@ -38,7 +38,7 @@ fn a_kernel_with_nothing_to_gain_is_kept() {
 #[test]
 #[ignore = "needs a GPU"]
 fn each_kind_of_memory_and_launch_is_replayed_or_named() {
-    let workspace = built(include_str!("programs/launches.cu"), "-arch=native");
+    let workspace = built(include_str!("programs/launches.cu"));
     let report = workspace.regtune("tune --json --kernel . --top 20 -- ./app").run().json();
     for name in [
         "on_managed",
@@ -69,7 +69,7 @@ fn each_kind_of_memory_and_launch_is_replayed_or_named() {
 #[test]
 #[ignore = "needs a GPU"]
 fn code_from_another_compiler_has_that_effect_measured_apart() {
-    let workspace = built(REPEATS, "-arch=compute_75");
+    let workspace = built_with(REPEATS, "-arch=compute_75");
     let report = workspace.regtune("tune --json -- ./app").run().json();
     let kernel = kernel(&report, "repeats");
     assert_measured(kernel);
@@ -82,21 +82,17 @@ fn code_from_another_compiler_has_that_effect_measured_apart() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_program_without_ptx_is_told_the_flag_and_runs_once() {
-    let workspace = built(REPEATS, "-arch=native --no-compress");
-    let arch = workspace.regtune("tune --json -- ./app").run().json()["device"]["arch"].as_str().unwrap()
-        [3..]
-        .to_owned();
-    workspace.nvcc(&format!("app.cu -o app -gencode arch=compute_{arch},code=sm_{arch}"));
+    let workspace = built_with(REPEATS, "-arch=native");
     let outcome = workspace.regtune("tune --json -- ./app").run();
     assert_eq!(checksums(&outcome.stderr).len(), 1);
-    assert_verdict(kernel(&outcome.json(), "repeats"), "skipped", &format!("-arch=sm_{arch}"));
+    assert_verdict(kernel(&outcome.json(), "repeats"), "skipped", &format!("-arch={}", gpu_arch()));
 }
 
 #[test]
 #[ignore = "needs a GPU"]
 fn a_program_that_crashes_or_launches_nothing_gets_a_message() {
     let source = "#include <cstdlib>\nint main(int argc, char **) { cudaFree(0); if (argc > 1) abort(); }";
-    let workspace = built(source, "-arch=native");
+    let workspace = built(source);
     workspace.regtune("capture --output saved -- ./app").run().refused(&["launched no kernel"]);
     workspace.regtune("tune -- ./app crash").run().refused(&["crashed with SIGABRT"]);
     assert!(!workspace.path("saved").exists());

@@ -7,10 +7,23 @@ mod support;
 mod verification;
 
 use serde_json::Value;
-use support::Workspace;
+use std::process::Command;
+use support::{Run, Workspace};
+
+/// The first GPU's architecture, such as "sm_90".
+fn gpu_arch() -> String {
+    let mut query = Command::new("nvidia-smi");
+    let capability =
+        query.args(["--query-gpu=compute_cap", "--format=csv,noheader", "--id=0"]).run().succeeded().stdout;
+    format!("sm_{}", capability.trim().replace('.', ""))
+}
 
 /// A workspace with `source` built as `./app`.
-fn built(source: &str, flags: &str) -> Workspace {
+fn built(source: &str) -> Workspace {
+    built_with(source, &format!("-arch={}", gpu_arch()))
+}
+
+fn built_with(source: &str, flags: &str) -> Workspace {
     let workspace = Workspace::new();
     workspace.write("common.cuh", include_str!("../../../../examples/common.cuh"));
     workspace.write("pressure.cuh", include_str!("programs/pressure.cuh"));

@@ -26,7 +26,7 @@ fn sabotage(workspace: &Workspace, replacements: &[(u32, &str)]) {
 #[test]
 #[ignore = "needs a GPU"]
 fn variants_that_skip_miswrite_fault_or_hang_are_rejected() {
-    let workspace = built(REPEATS, "-arch=native");
+    let workspace = built(REPEATS);
     let cases = [
         (255, "", "wrong_output"),
         (128, r"{ .reg .pred go; setp.ne.f32 go, \2, 0.0; @go st.global.f32 \1, \2; }", "wrong_output"),
@@ -69,7 +69,7 @@ fn variants_that_skip_miswrite_fault_or_hang_are_rejected() {
 #[test]
 #[ignore = "needs a GPU"]
 fn an_interrupt_during_the_replay_leaves_nothing_behind() {
-    let workspace = built(REPEATS, "-arch=native");
+    let workspace = built(REPEATS);
     sabotage(&workspace, &[(255, HANG), (128, HANG), (80, HANG)]);
     workspace.regtune("capture --output saved -- ./app").run().succeeded();
     let mut tune = workspace.command(regtune_path());
@@ -90,7 +90,7 @@ fn an_interrupt_during_the_replay_leaves_nothing_behind() {
 #[test]
 #[ignore = "needs a GPU"]
 fn the_original_is_never_faster_than_itself() {
-    let workspace = built(include_str!("../../../../examples/navier_stokes.cu"), "-arch=native");
+    let workspace = built(include_str!("../../../../examples/navier_stokes.cu"));
     let report = workspace.regtune("tune --json --against-itself 50 -- ./app 1024 10").run().json();
     let check = &kernel(&report, "momentum")["self_check"];
     assert!(check["runs"] == 50 && check["called_faster"] == 0, "{report:#}");

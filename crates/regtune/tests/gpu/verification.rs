@@ -8,7 +8,7 @@ const BYTES: u64 = 64 * 256 * 4;
 #[test]
 #[ignore = "needs a GPU"]
 fn each_kind_of_output_gets_the_comparison_that_fits_it() {
-    let workspace = built(include_str!("programs/outputs.cu"), "-arch=native");
+    let workspace = built(include_str!("programs/outputs.cu"));
     let report = workspace.regtune("tune --json --kernel . -- ./app").run().json();
     let verification = |name| &kernel(&report, name)["measured"][0]["verification"];
 
@@ -39,7 +39,7 @@ fn each_kind_of_output_gets_the_comparison_that_fits_it() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_replay_that_does_not_reproduce_the_program_is_not_trusted() {
-    let workspace = built(include_str!("programs/repeats.cu"), "-arch=native");
+    let workspace = built(include_str!("programs/repeats.cu"));
     workspace.regtune("capture --output saved -- ./app").run().succeeded();
     // Swapping the contents of the two buffers stands for any state that a capture misses.
     let path = workspace.path("saved/capture.json");
