@@ -1,0 +1,7 @@
+//! Tests of the command line that need no GPU.
+
+mod capture;
+mod fake_gpu;
+#[path = "../support/mod.rs"]
+mod support;
+mod sweep;
