@@ -20,7 +20,7 @@ pub fn demangle(name: &str) -> String {
 /// The name without return type and parameters. Long template arguments are abbreviated.
 pub fn short(name: &str) -> String {
     static QUALIFIERS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\b(?:[A-Za-z_]\w*::)+").expect("the pattern is valid"));
+        LazyLock::new(|| Regex::new(r"(?-u)\b(?:[A-Za-z_]\w*::)+").expect("the pattern is valid"));
     let fits = |text: &str| text.chars().count() <= SHORT_CHARACTERS;
     let full = qualified(name);
     let Some((function, arguments)) = full.find('<').filter(|_| !fits(&full)).map(|at| full.split_at(at))
@@ -49,9 +49,14 @@ pub fn family(name: &str) -> String {
 
 /// The name with its scopes and template arguments. `name` may have been demangled already.
 fn qualified(name: &str) -> String {
+    // CUB and Thrust put their version and the build's architectures into an inline namespace.
+    static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?-u)\(anonymous namespace\)::|\b(?:_V|CUB|THRUST)_[0-9]{6}_\w+::";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
     let options = DemangleOptions::new().no_params().no_return_type();
     let text = demangled(name, options).unwrap_or_else(|| without_signature(name).to_owned());
-    text.replace("(anonymous namespace)::", "")
+    NOISE.replace_all(&text, "").into_owned()
 }
 
 fn demangled(name: &str, options: DemangleOptions) -> Option<String> {

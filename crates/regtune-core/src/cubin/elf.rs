@@ -16,6 +16,8 @@ pub struct Elf<'a> {
     pub version: u32,
     pub flags: u32,
     pub relocatable: bool,
+    /// The place to name in an error about a missing section.
+    pub section_table: Span<'a>,
     pub sections: HashMap<&'a [u8], Section<'a>>,
     pub functions: Vec<Function<'a>>,
 }
@@ -33,7 +35,8 @@ pub struct Function<'a> {
     pub name: &'a [u8],
     pub symbol: u32,
     pub is_kernel: bool,
-    pub section: usize,
+    /// None for a function that another file defines.
+    pub section: Option<usize>,
     pub start: u64,
     pub size: u64,
 }
@@ -78,7 +81,7 @@ impl<'a> Elf<'a> {
             let name = table.section_name(LE, section).map_err(corrupt)?;
             spend(name.len())?;
             // Only these are read. Others, such as shared memory, may state a size and have no bytes.
-            let has_data = [b".nv.info".as_slice(), b".text.", b".note.nv.", b".nv.compat"];
+            let has_data = [b".nv.info".as_slice(), b".text.", b".note.nv.", b".nv.compat", b".nv.callgraph"];
             let data = match section.file_range(LE) {
                 Some((start, length)) if has_data.iter().any(|prefix| name.starts_with(prefix)) => {
                     file.part(start, length, "a section")?
@@ -93,14 +96,14 @@ impl<'a> Elf<'a> {
         let symbols = table.symbols(LE, file.bytes, elf::SHT_SYMTAB).map_err(corrupt)?;
         let mut functions = Vec::new();
         for (index, symbol) in symbols.enumerate().filter(|(_, symbol)| symbol.st_type() == elf::STT_FUNC) {
-            let Some(section) = symbols.symbol_section(LE, symbol, index).map_err(corrupt)? else { continue };
+            let section = symbols.symbol_section(LE, symbol, index).map_err(corrupt)?;
             let name = symbols.symbol_name(LE, symbol).map_err(corrupt)?;
             spend(name.len())?;
             functions.push(Function {
                 name,
                 symbol: index.0 as u32,
                 is_kernel: symbol.st_other().0 & ENTRY_FLAG != 0,
-                section: section.0,
+                section: section.map(|index| index.0),
                 start: symbol.st_value(LE).into(),
                 size: symbol.st_size(LE).into(),
             });
@@ -110,6 +113,7 @@ impl<'a> Elf<'a> {
             version: header.e_version(LE),
             flags: header.e_flags(LE).0,
             relocatable: header.e_type(LE) != elf::ET_EXEC,
+            section_table: file.after(header.e_shoff(LE).into() as usize),
             sections,
             functions,
         })

@@ -32,6 +32,15 @@ pub struct Cubin {
     /// The module's `__constant__` variables, which its kernels share.
     pub constant_bytes: u32,
     pub kernels: Vec<Kernel>,
+    /// In a relocatable cubin, the device functions that it defines or calls.
+    pub functions: Vec<DeviceFunction>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeviceFunction {
+    pub name: String,
+    /// None for a function that another file defines.
+    pub registers: Option<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -43,11 +52,13 @@ pub struct Kernel {
     /// Constant bank 0: the parameters, and what the driver puts before them.
     pub parameter_bank_bytes: u32,
     pub barriers: u32,
-    /// Including callees. None where recursion or an unlinked callee hides it.
+    /// Including callees, except before linking. None where recursion hides it.
     pub stack_bytes: Option<u32>,
     /// To local memory, as `ptxas -v` prints them. None where the cubin does not record them.
     pub spill_store_bytes: Option<u32>,
     pub spill_load_bytes: Option<u32>,
+    /// What the functions that were compiled with the kernel, but not inlined, spill besides.
+    pub callee_spill_store_bytes: u32,
     /// The part of `shared_bytes` that holds spills.
     pub shared_spill_bytes: u32,
     /// From `__launch_bounds__`.
@@ -55,6 +66,8 @@ pub struct Kernel {
     pub required_threads: Option<Dim3>,
     /// The cap that ptxas worked under, whatever set it.
     pub register_cap: Option<u32>,
+    /// Its direct callees, as indices into the cubin's `functions`.
+    pub callees: Vec<usize>,
 }
 
 impl Cubin {
@@ -62,8 +75,8 @@ impl Cubin {
         let elf = Elf::parse(cubin)?;
         let module = Module::read(&elf)?;
         let mut seen = HashSet::new();
-        let entries =
-            elf.functions.iter().filter(|function| function.is_kernel && seen.insert(function.name));
+        let defined = elf.functions.iter().filter(|function| function.section.is_some());
+        let entries = defined.filter(|function| function.is_kernel && seen.insert(function.name));
         let kernels = entries.map(|function| module.kernel(function)).collect::<Result<_, _>>()?;
         let Build { arch, toolkit_version, ptxas_options, .. } = module.build;
         // The bank for user constants moved when Kepler arrived.
@@ -76,6 +89,7 @@ impl Cubin {
             relocatable: elf.relocatable,
             constant_bytes,
             kernels,
+            functions: module.functions,
         })
     }
 }
@@ -108,7 +122,10 @@ struct Module<'a> {
     /// The values in `.nv.info`, by symbol and attribute.
     figures: HashMap<(u32, u8), u32>,
     /// By section: where the callees that ptxas put after a kernel's own code begin.
-    first_callee: HashMap<usize, u64>,
+    first_callee: HashMap<Option<usize>, u64>,
+    functions: Vec<DeviceFunction>,
+    /// By the caller's symbol: indices into `functions`.
+    callees: HashMap<u32, Vec<usize>>,
 }
 
 impl<'a> Module<'a> {
@@ -124,7 +141,32 @@ impl<'a> Module<'a> {
             let first = first_callee.entry(callee.section).or_insert(callee.start);
             *first = callee.start.min(*first);
         }
-        Ok(Self { elf, build: header::read(elf)?, figures, first_callee })
+        let (functions, callees) = Default::default();
+        let mut module = Self { elf, build: header::read(elf)?, figures, first_callee, functions, callees };
+        if elf.relocatable {
+            module.read_calls()?;
+        }
+        Ok(module)
+    }
+
+    fn read_calls(&mut self) -> Result<(), ReadError> {
+        let mut index_of = HashMap::new();
+        for function in self.elf.functions.iter().filter(|function| !function.is_kernel) {
+            index_of.insert(function.symbol, self.functions.len());
+            let registers = self.figures.get(&(function.symbol, attributes::REGISTERS)).copied();
+            self.functions
+                .push(DeviceFunction { name: String::from_utf8_lossy(function.name).into(), registers });
+        }
+        // (caller, callee) pairs of symbols. The direct calls lie between the first two with caller 0.
+        let graph = self.elf.section(".nv.callgraph").map(|graph| graph.data).unwrap_or_default();
+        for pair in (8..graph.len() as u64).step_by(8) {
+            match (graph.u32(pair)?, index_of.get(&graph.u32(pair + 4)?)) {
+                (0, _) => break,
+                (caller, Some(&callee)) => self.callees.entry(caller).or_default().push(callee),
+                _ => {}
+            }
+        }
+        Ok(())
     }
 
     fn kernel(&self, function: &Function<'_>) -> Result<Kernel, ReadError> {
@@ -132,9 +174,13 @@ impl<'a> Module<'a> {
         let section = |prefix| self.elf.section_of(prefix, function.name);
         let figure = |id| self.figures.get(&(function.symbol, id)).copied();
         let Some(code) = section(".text.") else {
-            return Err(Span::default().error(format!("corrupt: the kernel {name} has no code section")));
+            return Err(self
+                .elf
+                .section_table
+                .error(format!("corrupt: the kernel {name} has no code section")));
         };
         let shared = size_of(section(".nv.shared."));
+        let own_frame = figure(attributes::FRAME_SIZE).filter(|_| self.elf.relocatable);
         let mut kernel = Kernel {
             name,
             // Older cubins keep registers and barriers in the code section's header.
@@ -146,13 +192,15 @@ impl<'a> Module<'a> {
                 own_shared_bytes(self.build.arch, shared)
             },
             parameter_bank_bytes: size_of(section(".nv.constant0.")),
-            stack_bytes: figure(attributes::STACK_SIZE).filter(|&bytes| bytes != UNKNOWN_STACK),
+            stack_bytes: figure(attributes::STACK_SIZE).or(own_frame).filter(|&bytes| bytes != UNKNOWN_STACK),
             spill_store_bytes: None,
             spill_load_bytes: None,
+            callee_spill_store_bytes: 0,
             shared_spill_bytes: 0,
             max_threads: None,
             required_threads: None,
             register_cap: None,
+            callees: self.callees.get(&function.symbol).cloned().unwrap_or_default(),
         };
         let mut annotations = Vec::new();
         for attributes::Attribute { id, value, payload } in attributes::read(section(".nv.info."))? {
@@ -174,13 +222,14 @@ impl<'a> Module<'a> {
         let spills = if figure(attributes::FRAME_SIZE) == Some(0) {
             Some(Spills::default())
         } else if self.build.marks_spills && self.build.arch.major() >= 7 {
-            let end = self.first_callee.get(&function.section).copied().unwrap_or(u64::MAX);
-            spills::count(&annotations, code.data, function.start..end)?
+            let callees_start = self.first_callee.get(&function.section).copied().unwrap_or(u64::MAX);
+            spills::count(&annotations, code.data, callees_start)?
         } else {
             None
         };
         kernel.spill_store_bytes = spills.map(|spills| spills.store_bytes);
         kernel.spill_load_bytes = spills.map(|spills| spills.load_bytes);
+        kernel.callee_spill_store_bytes = spills.map_or(0, |spills| spills.callee_store_bytes);
         Ok(kernel)
     }
 }

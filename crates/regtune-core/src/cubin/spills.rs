@@ -1,7 +1,6 @@
 //! Recovers the spill bytes that `ptxas -v` prints, from the instructions that ptxas marks as spills.
 
 use crate::bytes::{ReadError, Span};
-use std::ops::Range;
 
 const ANNOTATION_SPILL: u32 = 1;
 
@@ -18,11 +17,16 @@ const WIDTHS: [u32; 7] = [1, 1, 2, 2, 4, 8, 16];
 pub struct Spills {
     pub store_bytes: u32,
     pub load_bytes: u32,
+    pub callee_store_bytes: u32,
 }
 
-/// Adds up the spills to local memory within `own`, the kernel's code without its callees'.
+/// Adds up the spills to local memory. The kernel's own code ends at `callees_start`.
 /// Gives None if an instruction is not understood, because a partial sum would be a wrong one.
-pub fn count(annotations: &[Span<'_>], code: Span<'_>, own: Range<u64>) -> Result<Option<Spills>, ReadError> {
+pub fn count(
+    annotations: &[Span<'_>],
+    code: Span<'_>,
+    callees_start: u64,
+) -> Result<Option<Spills>, ReadError> {
     let mut spills = Spills::default();
     for list in annotations {
         for at in (0..list.len() as u64).step_by(8) {
@@ -31,17 +35,16 @@ pub fn count(annotations: &[Span<'_>], code: Span<'_>, own: Range<u64>) -> Resul
                 return Ok(None);
             }
             let offset = list.u32(at + 4)?.into();
-            if !own.contains(&offset) {
-                continue;
-            }
             let instruction = u128::from_le_bytes(code.array(offset)?);
-            let Some(&width) = WIDTHS.get((instruction >> WIDTH_SHIFT) as usize & 7) else { return Ok(None) };
-            match instruction & OPCODE_MASK {
-                STORE_LOCAL => spills.store_bytes = spills.store_bytes.saturating_add(width),
-                LOAD_LOCAL => spills.load_bytes = spills.load_bytes.saturating_add(width),
-                STORE_SHARED | LOAD_SHARED => {}
+            let sum = match (instruction & OPCODE_MASK, offset < callees_start) {
+                (STORE_LOCAL, true) => &mut spills.store_bytes,
+                (LOAD_LOCAL, true) => &mut spills.load_bytes,
+                (STORE_LOCAL, false) => &mut spills.callee_store_bytes,
+                (LOAD_LOCAL | STORE_SHARED | LOAD_SHARED, _) => continue,
                 _ => return Ok(None),
-            }
+            };
+            let Some(&width) = WIDTHS.get((instruction >> WIDTH_SHIFT) as usize & 7) else { return Ok(None) };
+            *sum = sum.saturating_add(width);
         }
     }
     Ok(Some(spills))

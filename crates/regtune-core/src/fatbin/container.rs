@@ -116,16 +116,18 @@ fn read_group<'a>(header: Span<'a>, all: &Payload<'a>, images: &mut Vec<Image<'a
         return Err(header.error("corrupt: a group of images is not compressed"));
     };
     let group = Group::new(compressed);
+    let mut previous_end = 0;
     let mut table = header.after(field::GROUP_TABLE);
-    for _ in 0..header.u32(field::GROUP_COUNT)? {
+    for _ in 0..header.u32(field::GROUP_COUNT)?.min(super::MAX_IMAGES as u32 + 1) {
         let inner = table.part(0, grouped_header_size(table)?, "a grouped entry's header")?;
         let start = u64::from(inner.u32(field::HEADER_SIZE)?);
         let end = start.saturating_add(inner.u64(field::PADDED_SIZE)?);
-        if end > compressed.size {
-            return Err(inner.error("corrupt: an image lies outside its group"));
+        if start != previous_end || end > compressed.size {
+            return Err(inner.error("corrupt: the images of a group do not lie back to back within it"));
         }
         images.push(image(inner, Payload::Grouped(group.clone(), start as usize..end as usize))?);
         table = table.after(inner.len());
+        previous_end = end;
     }
     Ok(())
 }

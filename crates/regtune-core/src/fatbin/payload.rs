@@ -50,12 +50,15 @@ impl Payload<'_> {
         }
     }
 
-    /// The bytes held in memory to read this image, and the bytes of the image itself.
+    /// The bytes held in memory to read this image, and its share of the file's total.
+    /// The first image of a group stands for all of it.
     pub fn sizes(&self) -> (u64, u64) {
         match self {
             Self::Plain(span) => (span.len() as u64, span.len() as u64),
             Self::Compressed(compressed) => (compressed.size, compressed.size),
-            Self::Grouped(group, range) => (group.compressed.size, range.len() as u64),
+            Self::Grouped(group, range) => {
+                (group.compressed.size, if range.start == 0 { group.compressed.size } else { 0 })
+            }
         }
     }
 
