@@ -9,6 +9,8 @@ pub mod capture;
 pub mod cubin;
 pub mod deviation;
 pub mod fatbin;
+pub mod listing;
+pub mod log;
 pub mod names;
 pub mod occupancy;
 pub mod ptx;

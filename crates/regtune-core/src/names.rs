@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 /// A few hundred mangled bytes can expand to gigabytes, so longer results stay mangled.
 const MAX_DEMANGLED_BYTES: usize = 64 * 1024;
 /// Deep enough for CUB and Thrust, and shallow enough for a thread's stack.
-const MAX_DEPTH: u32 = 192;
+const MAX_DEPTH: u32 = 128;
 /// Template arguments are abbreviated when a name is longer than this.
 const SHORT_CHARACTERS: usize = 60;
 
@@ -32,14 +32,24 @@ pub fn short(name: &str) -> String {
         return format!("{function}{arguments}");
     }
     let arguments = without_nesting(&arguments, 1, "<…>");
-    let room = SHORT_CHARACTERS.saturating_sub(function.chars().count()).max(SHORT_CHARACTERS / 3);
+    let room = SHORT_CHARACTERS.saturating_sub(function.chars().count()).max(SHORT_CHARACTERS / 2);
     match arguments.char_indices().nth(room) {
         None => format!("{function}{arguments}"),
-        Some((end, _)) => match arguments[..end].rsplit_once(", ") {
-            Some((kept, _)) => format!("{function}{kept}, …>"),
+        Some((end, _)) => match whole_arguments(&arguments[..end]) {
+            Some(kept) => format!("{function}{kept}, …>"),
             None => format!("{function}<…>"),
         },
     }
+}
+
+/// What comes before the last comma that is outside any parentheses.
+fn whole_arguments(list: &str) -> Option<&str> {
+    let mut depth = 0;
+    let commas = list.char_indices().filter(|&(_, c)| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        c == ',' && depth == 0
+    });
+    commas.last().map(|(end, _)| &list[..end])
 }
 
 /// The qualified name alone, which is the same for every instance of a template.
@@ -56,7 +66,7 @@ fn qualified(name: &str) -> String {
     });
     let options = DemangleOptions::new().no_params().no_return_type();
     let text = demangled(name, options).unwrap_or_else(|| without_signature(name).to_owned());
-    NOISE.replace_all(&text, "").into_owned()
+    NOISE.replace_all(&text, "").replace(" >", ">")
 }
 
 fn demangled(name: &str, options: DemangleOptions) -> Option<String> {

@@ -11,7 +11,7 @@ use table::ARCHITECTURES;
 /// Threads in a warp, on every NVIDIA GPU.
 pub const WARP_SIZE: u32 = 32;
 
-/// A compilation target, such as `sm_90` or `sm_90a`.
+/// A compilation target, such as `sm_90` or `sm_90a`. It parses from those, `compute_90`, `9.0` and `90`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch {
     major: u32,
@@ -21,6 +21,7 @@ pub struct Arch {
 
 /// What one multiprocessor (SM) can hold. Sizes are in bytes.
 #[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Limits {
     pub max_warps_per_sm: u32,
     pub max_blocks_per_sm: u32,
@@ -49,26 +50,36 @@ pub struct Limits {
 
 /// A product, such as the H100.
 #[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Gpu {
+    /// Its usual name, without the brand.
     pub name: &'static str,
+    /// Its compute capability.
     pub arch: Arch,
+    /// Its multiprocessors. Laptop and cut-down models of the same name can have fewer.
     pub sms: u32,
 }
 
+/// An architecture or a GPU is not known. The message says what is.
 #[derive(Debug, thiserror::Error, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ArchError {
+    /// The text names no architecture.
     #[error("'{0}' is not an architecture; write it like sm_90 or 9.0")]
     Malformed(String),
+    /// The architecture is not in the table.
     #[error("the limits of {0} are not known; known are {known}", known = known_list())]
     Unknown(Arch),
-    #[error(
-        "no GPU named '{name}' is known{}. Give its architecture instead, such as --arch sm_90",
+    /// The GPU is not in the table.
+    #[non_exhaustive]
+    #[error("no GPU named '{name}' is known{}. Give its architecture instead, such as --arch sm_90",
         if similar.is_empty() { String::new() } else { format!(" (similar: {})", similar.join(", ")) }
     )]
     UnknownGpu { name: String, similar: Vec<&'static str> },
 }
 
 impl Arch {
+    /// The compute capability `major.minor`.
     pub const fn new(major: u32, minor: u32) -> Self {
         Self { major, minor, suffix: None }
     }
@@ -82,14 +93,17 @@ impl Arch {
         Self { suffix, ..self }
     }
 
+    /// The 8 of `sm_86`.
     pub fn major(self) -> u32 {
         self.major
     }
 
+    /// The 6 of `sm_86`.
     pub fn minor(self) -> u32 {
         self.minor
     }
 
+    /// The 86 of `sm_86`.
     pub fn number(self) -> u32 {
         self.major * 10 + self.minor
     }
@@ -99,6 +113,7 @@ impl Arch {
         self.with_suffix(None)
     }
 
+    /// Whether it ends in `a` or `f`.
     pub fn has_suffix(self) -> bool {
         self.suffix.is_some()
     }
@@ -111,6 +126,7 @@ impl Arch {
         }
     }
 
+    #[doc(hidden)]
     pub fn limits(self) -> Result<&'static Limits, ArchError> {
         let row = ARCHITECTURES.iter().find(|row| row.number == self.number());
         row.map(|row| &row.limits).ok_or(ArchError::Unknown(self))

@@ -101,6 +101,7 @@ fn image<'a>(header: Span<'a>, payload: Payload<'a>) -> Result<Image<'a>, ReadEr
         container: 0,
         offset: header.offset,
         in_fatbin_section: true,
+        already_linked: false,
         payload,
     })
 }

@@ -7,6 +7,7 @@ use crate::cubin;
 use object::read::archive::ArchiveFile;
 use object::{FileKind, Object, ObjectKind, ObjectSection};
 
+const COFF_OPTIONAL_HEADER_SIZE: u64 = 16;
 const ARCHIVE_MAGICS: [&[u8]; 2] = [b"!<arch>\n", b"!<thin>\n"];
 
 pub fn is_host_file(file: &[u8]) -> bool {
@@ -19,9 +20,11 @@ fn is_archive(file: &[u8]) -> bool {
 
 fn is_object(file: &[u8]) -> bool {
     match FileKind::parse(file) {
-        Ok(FileKind::Pe32 | FileKind::Pe64 | FileKind::MachO32 | FileKind::MachO64) => true,
-        // Two bytes identify COFF, so other data passes for it unless the rest fits too.
-        Ok(FileKind::Coff | FileKind::CoffBig) => object::File::parse(file).is_ok(),
+        Ok(FileKind::Pe32 | FileKind::Pe64 | FileKind::MachO32 | FileKind::MachO64 | FileKind::CoffBig) => {
+            true
+        }
+        // Only two bytes identify COFF, but an object also states that it has no optional header.
+        Ok(FileKind::Coff) => Span::whole(file).u16(COFF_OPTIONAL_HEADER_SIZE) == Ok(0),
         _ => file.starts_with(b"\x7fELF"),
     }
 }
@@ -59,6 +62,7 @@ fn read_member<'a>(file: Span<'a>, found: &mut Found<'a>) -> Result<(), ReadErro
             container: 0,
             offset: file.offset,
             in_fatbin_section: true,
+            already_linked: false,
             payload: Payload::Plain(file),
         }])
     } else if file.bytes.starts_with(&container::MAGIC[..4]) {
@@ -104,6 +108,7 @@ fn read_section<'a>(mut rest: Span<'a>, superseded: bool, found: &mut Found<'a>)
         let (entries, after) = container::split(rest.after(padding))?;
         let mut images = container::images(entries)?;
         images.retain(|image| !(superseded && image.kind == ImageKind::Cubin));
+        images.iter_mut().for_each(|image| image.already_linked = superseded);
         found.add_container(images)?;
         rest = after;
     }

@@ -39,6 +39,8 @@ pub struct Image<'a> {
     pub offset: usize,
     /// False for a container that sits among other data, where the CUDA runtime does not register it.
     pub in_fatbin_section: bool,
+    /// True for the input of a device link that this file also has the result of.
+    pub already_linked: bool,
     payload: Payload<'a>,
 }
 
@@ -65,7 +67,7 @@ impl Image<'_> {
     }
 }
 
-/// Whether the file starts like a kind of binary that [`images`] knows.
+/// Whether the file starts like a kind of binary that [`images`] knows. Its first kilobytes are enough.
 pub fn is_binary(file: &[u8]) -> bool {
     file.starts_with(&container::MAGIC[..4]) || host::is_host_file(file)
 }

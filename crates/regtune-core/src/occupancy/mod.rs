@@ -1,5 +1,7 @@
 //! How many blocks of a kernel are resident on one multiprocessor (SM), and what limits them.
 
+pub mod advice;
+
 use crate::arch::{Limits, WARP_SIZE};
 use serde::{Deserialize, Serialize};
 use std::fmt;

@@ -1,0 +1,182 @@
+//! The rules for joining messages. Whole logs are tested through the command line.
+
+use regtune_core::listing::{Kernel, Rule};
+use regtune_core::log::{self, Log};
+
+const COMPILING_A: &str = "ptxas info    : Compiling entry function 'a' for 'sm_90'";
+const PROPERTIES_A: &str = "ptxas info    : Function properties for a";
+const FRAME: &str = "    16 bytes stack frame, 8 bytes spill stores, 12 bytes spill loads";
+const USED: &str = "ptxas info    : Used 40 registers, used 1 barriers, 2048 bytes smem";
+const WHOLE: [&str; 4] = [COMPILING_A, PROPERTIES_A, FRAME, USED];
+
+fn parse(lines: &[&str]) -> Log {
+    log::parse(&lines.join("\n"), None).unwrap()
+}
+
+fn refusal(lines: &[&str]) -> String {
+    log::parse(&lines.join("\n"), None).unwrap_err().to_string()
+}
+
+fn figures(kernel: &Kernel) -> [Option<u32>; 5] {
+    [
+        kernel.registers,
+        kernel.shared_bytes,
+        kernel.stack_bytes,
+        kernel.spill_store_bytes,
+        kernel.spill_load_bytes,
+    ]
+}
+
+#[test]
+fn any_white_space_between_words_reads_alike() {
+    let expected = parse(&WHOLE);
+    assert_eq!(figures(&expected.kernels[0]), [40, 2048, 16, 8, 12].map(Some));
+    for space in [" ", "\t", "\u{a0}", "\n", "\r\n"] {
+        assert_eq!(
+            parse(&[&WHOLE.join(" ").split_whitespace().collect::<Vec<_>>().join(space)]),
+            expected,
+            "{space:?}"
+        );
+    }
+}
+
+#[test]
+fn other_text_on_a_joined_line_swallows_no_message() {
+    let joined = WHOLE.join(" ") + " Function calls are slow. k.cu(7): warning: unused";
+    assert_eq!(parse(&[&joined]), parse(&WHOLE));
+}
+
+#[test]
+fn cuobjdump_output_may_be_demangled() {
+    let usage = "REG:8 STACK:0 SHARED:0 LOCAL:0 CONSTANT[0]:360 TEXTURE:0";
+    assert_eq!(parse(&[" Function void a::b<1>(int):", usage]).kernels[0].name, "void a::b<1>(int)");
+}
+
+#[test]
+fn a_line_that_is_cut_off_is_refused() {
+    for end in ["registers,", "barriers, 20", "2048 bytes", "2048 bytes sm"] {
+        let cut = &USED[..USED.find(end).unwrap() + end.len()];
+        assert!(refusal(&[COMPILING_A, cut]).starts_with("line 2: this message is cut off"), "{cut}");
+    }
+    assert!(refusal(&[COMPILING_A, PROPERTIES_A, &FRAME[..40], USED]).starts_with("line 3"));
+    assert!(refusal(&["Function a:", "REG:8 STACK:0 SHARED:0 LOCAL:0"]).contains("cut off"));
+}
+
+#[test]
+fn excerpts_and_filtered_logs_give_what_they_hold() {
+    assert_eq!(
+        figures(&parse(&[COMPILING_A, PROPERTIES_A, USED]).kernels[0]),
+        [Some(40), Some(2048), None, None, None]
+    );
+    assert_eq!(parse(&[COMPILING_A, FRAME, USED]), parse(&WHOLE));
+    let [kernel] = &parse(&[FRAME, USED]).kernels[..] else { panic!() };
+    assert_eq!(
+        (kernel.name.as_str(), kernel.arch, kernel.stack_bytes),
+        ("(the kernel at line 2)", None, Some(16))
+    );
+    assert_eq!(parse(&[COMPILING_A]).findings[0].rule, Rule::Incomplete);
+}
+
+#[test]
+fn a_device_functions_frame_is_not_the_kernels() {
+    let helper = [
+        "ptxas info    : Function properties for a_helper",
+        "99 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads",
+    ];
+    for place in [0, 1, 3, 4] {
+        assert_eq!(parse(&[&WHOLE[..place], &helper, &WHOLE[place..]].concat()), parse(&WHOLE), "{place}");
+    }
+}
+
+/// Two jobs can interleave their eight lines in 70 ways. None may give a kernel the other's figures.
+#[test]
+fn interleaving_is_refused_unless_the_jobs_are_labelled() {
+    let second = WHOLE.map(|line| {
+        line.replace("'a'", "'b'").replace("for a", "for b").replace("40", "72").replace("16", "24")
+    });
+    let sorted = |text: &str| {
+        let mut kernels = log::parse(text, None)?.kernels;
+        kernels.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok::<_, log::LogError>(kernels)
+    };
+    let expected = sorted(&(WHOLE.join("\n") + "\n" + &second.join("\n"))).unwrap();
+    for turns in (0..=u8::MAX).filter(|turns| turns.count_ones() == 4) {
+        let mixed = |labels: [&str; 2]| {
+            let mut jobs = [WHOLE.into_iter(), second.each_ref().map(String::as_str).into_iter()];
+            let jobs =
+                (0..8).map(|turn| usize::from(turns >> turn & 1)).map(|job| (job, jobs[job].next().unwrap()));
+            jobs.map(|(job, line)| format!("{}{line}\n", labels[job])).collect::<String>()
+        };
+        match sorted(&mixed(["", ""])) {
+            Ok(kernels) => assert!(kernels == expected && [0x0f, 0xf0].contains(&turns)),
+            Err(error) => assert!(error.problem.contains("interleaved")),
+        }
+        assert_eq!(sorted(&mixed(["1>  ", "2>  "])).unwrap(), expected);
+        assert_eq!(sorted(&mixed(["#7 1.52 ", "#12 0.31 "])).unwrap(), expected);
+    }
+}
+
+#[test]
+fn repeats_count_once_but_different_kernels_of_one_name_are_kept() {
+    assert_eq!(parse(&WHOLE.repeat(3)), parse(&WHOLE));
+    assert_eq!(parse(&[COMPILING_A, USED, COMPILING_A, &USED.replace("40", "48")]).kernels.len(), 2);
+}
+
+#[test]
+fn linked_figures_replace_provisional_ones_for_their_own_target() {
+    let sm_80 = COMPILING_A.replace("sm_90", "sm_80");
+    let compiled = [&["nvcc -dc a.cu"], &WHOLE[..], &[&sm_80, USED]].concat();
+    let name = "nvlink info    : Function properties for 'a':";
+    let used = "nvlink info    : used 54 registers, used 1 barriers, 0 stack, 3072 bytes smem, 544 bytes cmem[0], 0 bytes lmem";
+    let unknown = "nvlink warning : Stack size for entry function 'a' cannot be statically determined";
+
+    let log = parse(&[&compiled[..], &[unknown, name, &format!("{used} (target: sm_90)")]].concat());
+    assert_eq!(figures(&log.kernels[0]), [Some(54), Some(2048), None, Some(8), Some(12)]);
+    let rules = |kernel: &Kernel| kernel.findings.iter().map(|finding| finding.rule).collect::<Vec<_>>();
+    assert_eq!(
+        log.kernels.iter().map(rules).collect::<Vec<_>>(),
+        [[Rule::RaisedAtLink], [Rule::Provisional]]
+    );
+    assert!(refusal(&[&compiled[..], &[name, used]].concat()).contains("several architectures"));
+}
+
+#[test]
+fn negative_spills_are_unknown() {
+    let log = parse(&[COMPILING_A, PROPERTIES_A, &FRAME.replace(" 8", " -8"), USED]);
+    assert_eq!(figures(&log.kernels[0]), [Some(40), Some(2048), Some(16), None, Some(12)]);
+}
+
+#[test]
+fn failures_and_overrides_are_recognised() {
+    let cases = [
+        ("ptxas fatal   : Unresolved extern function 'f'", Rule::BuildFailed),
+        ("ptxas C:\\tmp\\k.ptx, line 12; error   : Unknown symbol 'x'", Rule::BuildFailed),
+        ("nvcc fatal   : Unsupported gpu architecture 'compute_35'", Rule::BuildFailed),
+        ("src/k.cu(12): error: identifier \"x\" is undefined", Rule::BuildFailed),
+        ("k.cpp:3:10: fatal error: absent.h: No such file or directory", Rule::BuildFailed),
+        (
+            "nvlink error   : entry function 'k' with max regcount of 40 calls function 'f' with regcount of 171",
+            Rule::CalleeExceedsCap,
+        ),
+        (
+            "ptxas info    : Overriding global maxrregcount 40 with entry-specific value 100 of .maxnreg",
+            Rule::CapOverridden,
+        ),
+        (
+            "ptxas warning : For entry k adjusting per thread register count of 8 to lower bound of 24",
+            Rule::CapOverridden,
+        ),
+        (
+            "ptxas warning : Value of minnctapersm for entry k is out of range. minnctapersm will be ignored",
+            Rule::BoundsIgnored,
+        ),
+    ];
+    for (line, rule) in cases {
+        assert_eq!(
+            parse(&[line]).findings.iter().map(|finding| finding.rule).collect::<Vec<_>>(),
+            [rule],
+            "{line}"
+        );
+    }
+    assert!(parse(&[cases[3].0]).findings[0].message.ends_with(cases[3].0));
+}

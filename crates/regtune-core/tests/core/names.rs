@@ -1,0 +1,47 @@
+use regtune_core::names::{demangle, family, short};
+
+#[test]
+fn names_are_demangled_shortened_and_grouped() {
+    let declaration = "void moss::grow<64, false>(float*, float const*, int)";
+    assert_eq!(demangle("_ZN4moss4growILi64ELb0EEEvPfPKfi"), declaration);
+    for name in ["_ZN4moss4growILi64ELb0EEEvPfPKfi", declaration] {
+        assert_eq!(short(name), "moss::grow<64, false>");
+        assert_eq!(family(name), "moss::grow");
+    }
+    assert_eq!(short("(anonymous namespace)::prune(void (*)(int), int)"), "prune");
+    assert_eq!(short("__nv_static_5_abcde__Z4stepPf"), "step");
+    assert_eq!(family("_ZN3cub17CUB_200802_SM_9004SortIiEEvv"), "cub::Sort");
+}
+
+#[test]
+fn what_is_not_mangled_stays_as_it_is() {
+    for name in ["f", "i", "clear_bins", "_Znonsense", ""] {
+        assert_eq!([demangle(name), short(name), family(name)], [name; 3]);
+    }
+}
+
+#[test]
+fn long_template_arguments_are_abbreviated() {
+    let policy = "detail::radix::Policy<unsigned long long, detail::Tuning<900, 128>>";
+    assert_eq!(
+        short(&format!("void sort<{policy}, true>(int*)")),
+        "sort<Policy<unsigned long long, Tuning<900, 128>>, true>"
+    );
+    assert_eq!(short(&format!("void sort<{policy}, {policy}, 4>(int*)")), "sort<Policy<…>, Policy<…>, 4>");
+    let callback = "&convert(unsigned long long, unsigned long long, unsigned long long)";
+    assert_eq!(short(&format!("void fill<512, {callback}>()")), "fill<512, …>");
+}
+
+#[test]
+fn a_name_that_would_explode_stays_mangled() {
+    // Each parameter is a template of the previous one, twice.
+    let doubling = |level: u32| {
+        let previous = format!("S{}_", char::from_digit(level, 36).unwrap().to_ascii_uppercase());
+        format!("S_I{previous}{previous}E")
+    };
+    let name = |levels| format!("_Z1f1AIiiE{}", (0..levels).map(doubling).collect::<String>());
+    assert_eq!(demangle(&name(1)), "f(A<int, int>, A<A<int, int>, A<int, int> >)");
+    assert_eq!(demangle(&name(35)), name(35));
+    let deep = format!("_Z1f{}i", "P".repeat(100_000));
+    assert_eq!(demangle(&deep), deep);
+}
