@@ -66,7 +66,7 @@ fn unit(images: &[Image], gpu: Arch) -> Result<Option<Unit>> {
 }
 
 /// Code for `sm_90a` serves 9.0 only, code for `sm_100f` later 10.x too, and other PTX anything newer.
-fn compiles_for(code: Arch, gpu: Arch) -> bool {
+pub fn compiles_for(code: Arch, gpu: Arch) -> bool {
     match code.to_string().chars().last() {
         Some('a') => code.plain() == gpu.plain(),
         Some('f') => code.major() == gpu.major() && code.plain() <= gpu.plain(),
@@ -74,7 +74,7 @@ fn compiles_for(code: Arch, gpu: Arch) -> bool {
     }
 }
 
-fn own_arch(target: Arch, gpu: Arch) -> Arch {
+pub fn own_arch(target: Arch, gpu: Arch) -> Arch {
     if target.has_suffix() { target } else { gpu }
 }
 

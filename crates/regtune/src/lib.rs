@@ -3,6 +3,8 @@
 mod capture;
 mod code;
 mod commands;
+pub mod inspect;
+pub mod occupancy;
 mod output;
 mod process;
 mod ptxas;

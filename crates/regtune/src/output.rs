@@ -4,20 +4,24 @@ use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, StdoutLock, Write};
 use std::time::Duration;
 
 /// Prints a result for people. A closed pipe is not an error: the reader has seen enough.
 pub fn text(result: &str) -> Result<()> {
-    write_result(&printable(result))
+    write_result(|out| out.write_all(printable(result).as_bytes()))
 }
 
 pub fn json(document: &impl Serialize) -> Result<()> {
-    write_result(&(serde_json::to_string_pretty(document)? + "\n"))
+    write_result(|out| {
+        serde_json::to_writer_pretty(&mut *out, document)?;
+        writeln!(out)
+    })
 }
 
-fn write_result(result: &str) -> Result<()> {
-    match io::stdout().lock().write_all(result.as_bytes()) {
+fn write_result(write: impl FnOnce(&mut BufWriter<StdoutLock<'_>>) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot write to standard output"),
     }

@@ -65,6 +65,11 @@ impl Toolkit {
 
     /// Compiles the device code of `source` with the user's flags, and returns the fatbin.
     pub fn compile_source(&self, source: &Path, flags: &[String]) -> Result<Vec<u8>> {
+        Ok(self.compile_source_with_messages(source, flags)?.0)
+    }
+
+    /// The same, with what the compiler printed.
+    pub fn compile_source_with_messages(&self, source: &Path, flags: &[String]) -> Result<(Vec<u8>, String)> {
         let scratch = process::scratch_folder()?;
         let fatbin = scratch.path().join("device.fatbin");
         let mut nvcc = Command::new(self.tool("nvcc")?);
@@ -78,8 +83,16 @@ impl Toolkit {
             source.display(),
             complaint.trim_end()
         );
-        fs::read(&fatbin).with_context(|| format!("nvcc wrote no device code for {}", source.display()))
+        let code =
+            fs::read(&fatbin).with_context(|| format!("nvcc wrote no device code for {}", source.display()));
+        Ok((code?, complaint.into_owned()))
     }
+}
+
+/// Whether these flags for nvcc say what to compile for.
+pub fn names_architecture(flags: &[String]) -> bool {
+    let names = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
+    flags.iter().any(|flag| names.iter().any(|name| flag.starts_with(name)))
 }
 
 /// The folders under `nvidia/` that `python3` can import: `cu13`, `cuda_nvcc`, `cuda_cupti`, ...

@@ -1,6 +1,9 @@
 //! The command line: one module for each command, and the exit status.
 
 mod capture;
+mod inspect;
+mod launch;
+mod occupancy;
 mod sweep;
 mod tune;
 
@@ -22,6 +25,8 @@ enum Command {
     Tune(tune::Arguments),
     Capture(capture::Arguments),
     Sweep(sweep::Arguments),
+    Inspect(inspect::Arguments),
+    Occupancy(occupancy::Arguments),
     #[command(name = replay::WORKER_COMMAND, hide = true)]
     ReplayWorker {
         capture: PathBuf,
@@ -62,6 +67,8 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Tune(arguments) => tune::run(arguments),
         Command::Capture(arguments) => capture::run(arguments),
         Command::Sweep(arguments) => sweep::run(arguments),
+        Command::Inspect(arguments) => inspect::run(arguments),
+        Command::Occupancy(arguments) => occupancy::run(arguments),
         Command::ReplayWorker { capture, device } => replay::serve(&capture, device).map(|()| Status::Done),
     }
 }

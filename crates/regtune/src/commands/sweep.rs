@@ -4,7 +4,7 @@ use super::Status;
 use crate::code::{self, Unit};
 use crate::ptxas::Ptxas;
 use crate::sweep::{self, Launch};
-use crate::toolkit::Toolkit;
+use crate::toolkit::{self, Toolkit};
 use crate::{output, process};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
@@ -77,8 +77,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
 
 /// The user's flags, with an architecture unless they have one.
 fn with_architecture(flags: &[String], chosen: Option<Arch>) -> Result<Vec<String>> {
-    let names = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
-    if flags.iter().any(|flag| names.iter().any(|name| flag.starts_with(name))) {
+    if toolkit::names_architecture(flags) {
         return Ok(flags.to_vec());
     }
     let arch = match chosen {

@@ -2,6 +2,8 @@
 
 mod capture;
 mod fake_gpu;
+mod inspect;
+mod occupancy;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;

@@ -1,6 +1,7 @@
 //! The tests that need a GPU. `make test-gpu` runs them. None asserts a speed.
 
 mod capture;
+mod occupancy;
 mod rejection;
 #[path = "../support/mod.rs"]
 mod support;

@@ -1,0 +1,84 @@
+//! Compiles PTX and CUDA source with the user's toolkit, and reads the result.
+
+use super::{Options, Origin, Reading, Rule, binary};
+use crate::ptxas::{Job, Ptxas};
+use crate::toolkit::{self, Toolkit};
+use crate::{code, process};
+use anyhow::{Context, Result, anyhow};
+use regex::Regex;
+use regtune_core::cubin::Cubin;
+use regtune_core::listing::{Calls, Intent};
+use regtune_core::{log, ptx};
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+/// A binary can record any options for ptxas, including ones that write files. Only these are obeyed.
+static CODE_OPTIONS: LazyLock<Regex> = LazyLock::new(|| {
+    let valued = "maxrregcount|register-usage-level|regUsageLevel|fmad|opt-level|O|dlcm|def-load-cache";
+    let plain = "compile-only|device-debug|dont-merge-basicblocks|override-directive-values|g|c";
+    let pattern = format!(r"(?:^|\s)--?(?:(?:{valued})[ =]*(?:[0-9]+|true|false|c[agsv])|{plain})\b");
+    Regex::new(&pattern).expect("the pattern is valid")
+});
+
+/// `recorded_options` are those that the build gave to ptxas.
+pub fn ptx(text: &str, recorded_options: &str, options: &Options) -> Result<Reading> {
+    let module = ptx::Module::parse(text)?;
+    let arch = options.arch.map_or(module.target, |device| code::own_arch(module.target, device));
+
+    let recorded = CODE_OPTIONS
+        .find_iter(recorded_options)
+        .flat_map(|found| found.as_str().split_whitespace())
+        .map(String::from);
+    let arguments: Vec<String> = recorded.chain(options.compiler_flags.iter().cloned()).collect();
+
+    let ptxas = Ptxas::find(&Toolkit::locate(options.toolkit.as_deref())?)?;
+    let cubin = ptxas.assemble(&Job { ptx: text, arch, entry: None, options: &arguments })?;
+    let cubin = cubin.map_err(|cause| {
+        let remedy =
+            if cause.contains("gpu-name") { ". Choose another architecture with --arch" } else { "" };
+        anyhow!("ptxas {} cannot compile this PTX for {arch}: {cause}{remedy}", ptxas.version)
+    })?;
+    let cubin = Cubin::parse(&cubin)?;
+    let kernels = Intent::new(&arguments.join(" ")).with_module(&module).rows(&cubin, arch, Origin::Compiled);
+    Ok(Reading { kernels, calls: Calls::of(&cubin), ..Reading::default() })
+}
+
+pub fn source(text: &str, path: Option<&Path>, options: &Options) -> Result<Reading> {
+    let mut flags = options.compiler_flags.clone();
+    let names_target = toolkit::names_architecture(&flags);
+    flags.extend(options.arch.filter(|_| !names_target).map(|arch| format!("-arch={arch}")));
+    flags.push("-Xptxas=-v".into());
+
+    let scratch = process::scratch_folder()?;
+    let copy = scratch.path().join("input.cu");
+    if path.is_none() {
+        fs::write(&copy, text).context("cannot write a temporary file; check TMPDIR")?;
+        flags.push("-I.".into());
+    }
+    let toolkit = Toolkit::locate(options.toolkit.as_deref())?;
+    let (fatbin, messages) = toolkit.compile_source_with_messages(path.unwrap_or(&copy), &flags)?;
+    let mut reading =
+        binary::read(&fatbin, &Options { compile_ptx: true, compiler_flags: Vec::new(), ..options.clone() })?;
+
+    // The messages have what the fatbin may lack: spills before CUDA 12.6, and bounds where it has no PTX.
+    // nvcc's own threads can interleave them, and then the fatbin has to do.
+    let printed = log::parse(&messages, None).unwrap_or_default().kernels;
+    let printed: HashMap<_, _> = printed.iter().map(|kernel| ((&kernel.name, kernel.arch), kernel)).collect();
+    for kernel in &mut reading.kernels {
+        kernel.origin = Origin::Compiled;
+        let Some(printed) = printed.get(&(&kernel.name, kernel.arch)) else { continue };
+        if kernel.spill_store_bytes.is_none() && printed.spill_store_bytes.is_some() {
+            (kernel.spill_store_bytes, kernel.spill_load_bytes) =
+                (printed.spill_store_bytes, printed.spill_load_bytes);
+            kernel.findings.retain(|finding| finding.rule != Rule::Incomplete);
+        }
+        if kernel.min_blocks.is_none() {
+            kernel.findings.extend(
+                printed.findings.iter().filter(|finding| finding.rule == Rule::BoundsIgnored).cloned(),
+            );
+        }
+    }
+    Ok(reading)
+}
