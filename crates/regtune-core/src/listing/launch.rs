@@ -40,7 +40,9 @@ pub fn assess(kernel: &mut Kernel, assumptions: &Assumptions) {
         (.., Some(bound)) => (bound.min(limits.max_threads_per_block), ThreadsFrom::Bound),
         // A guess must not be what makes a launch fail.
         _ => match occupancy::resident_blocks(limits, &block) {
-            0 => (occupancy::max_threads_per_block(limits, &block).max(1), ThreadsFrom::Assumed),
+            0 if let largest @ 1.. = occupancy::max_threads_per_block(limits, &block) => {
+                (largest, ThreadsFrom::Assumed)
+            }
             _ => (ASSUMED_THREADS, ThreadsFrom::Assumed),
         },
     };

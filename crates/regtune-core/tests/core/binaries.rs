@@ -123,3 +123,12 @@ fn false_sizes_are_refused_before_anything_is_decompressed() {
     file[COMPRESSED_SIZE] ^= 0x40;
     assert!(problem(&file).contains("corrupt"));
 }
+
+#[test]
+fn too_many_images_are_refused() {
+    let mut entry = [0; 48];
+    (entry[0], entry[4]) = (2, 48);
+    let entries = entry.repeat(fatbin::MAX_IMAGES + 1);
+    let file = [&data("zstd.fatbin")[..8], &(entries.len() as u64).to_le_bytes(), &entries].concat();
+    assert!(fatbin::images(&file).is_err_and(|error| error.problem.contains("limit of 1000000 images")));
+}

@@ -44,7 +44,7 @@ pub struct Arguments {
     /// Only kernels that spill, or may
     #[arg(long)]
     spilling: bool,
-    /// What comes first
+    /// What comes first; the worst are failures, then spills, warnings and low occupancy
     #[arg(long, value_enum, default_value = "worst", value_name = "KEY")]
     sort: Order,
     /// Show every instance and finding, however many there are

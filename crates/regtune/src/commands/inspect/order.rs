@@ -6,13 +6,11 @@ use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Order {
-    /// Failures, then the most spills, then warnings, then the lowest occupancy
     Worst,
     Registers,
     Shared,
     Stack,
     Spills,
-    /// The lowest
     Occupancy,
     Name,
 }

@@ -58,6 +58,7 @@ fn the_block_size_is_given_bounded_or_assumed() {
     };
     assert_eq!(run("", 0), ["spiller 1024 bound 2", "tiled 256 assumed 8"]);
     assert_eq!(run("--threads 8x8 --dynamic-shared 52K", 0), ["spiller 64 given 4", "tiled 64 given 4"]);
+    assert_eq!(run("--dynamic-shared 300K", 1), ["spiller 1024 bound 0", "tiled 256 assumed 0"]);
     assert_eq!(run("--threads 2048", 1), ["spiller 2048 given 0", "tiled 2048 given 0"]);
 }
 

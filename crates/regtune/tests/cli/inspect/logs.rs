@@ -89,6 +89,13 @@ fn a_log_without_an_architecture_gets_occupancy_from_the_option() {
 }
 
 #[test]
+fn an_assumed_block_shrinks_until_it_fits() {
+    let log = folder().join("cuda2-no-arch.log");
+    let report = Workspace::new().regtune("inspect --json --kernel speckle --arch 1.1").arg(log).run().json();
+    assert_eq!(fields(&report, &["threads", "threads_from", "blocks_per_sm"]), ["128 assumed 1"]);
+}
+
+#[test]
 fn an_empty_pipe_points_to_standard_error() {
     Workspace::new().regtune("inspect").run().refused(&["standard input", "2>&1"]);
 }
