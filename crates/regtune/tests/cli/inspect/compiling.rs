@@ -78,6 +78,10 @@ fn ignored_bounds_and_overridden_caps_are_explained() {
         assert!(says("tiny", "raised to 24"), "{report:#}");
         assert_eq!(rules(kernel(&report, "plain")), [""; 0]);
     }
+    let without_ptx =
+        workspace.regtune("inspect bounds.cu --json -- -gencode arch=compute_90,code=sm_90").run().json();
+    assert_eq!(rules(kernel(&without_ptx, "impossible")), ["bounds_ignored"]);
+
     let too_large = json_with_status(workspace.regtune("inspect bounds.o --threads 512 --json").run(), 1);
     assert_eq!(too_large["kernels"][0]["name"], "bounded");
     assert!(rules(&too_large["kernels"][0]).contains(&"cannot_launch"));
@@ -133,6 +137,18 @@ fn embedded_ptx_is_compiled_on_request_with_its_recorded_cap_only() {
         ["sm_90 compiled 4000 48"]
     );
     assert!(!stray.exists());
+}
+
+#[test]
+fn with_an_old_toolkit_spills_come_from_its_messages() {
+    let workspace = with_source();
+    workspace.write("old.cubin", fixture("abi7.cubin"));
+    workspace.write("old.log", fixture("abi7.log"));
+    workspace.write_script(
+        "old/bin/nvcc",
+        r#"until [ "$1" = -o ]; do shift; done; cp old.cubin "$2"; cat old.log >&2"#,
+    );
+    assert_eq!(contract(&workspace, "kernels.cu --toolkit old --spilling"), ["spiller sm_80 32 0 40 76 88"]);
 }
 
 #[test]
