@@ -18,5 +18,5 @@ if [ -n "$capability" ]; then
     show "$regtune" tune -- "$program"
 else
     echo "No NVIDIA GPU was found, so the example is swept for $arch and nothing is timed." >&2
-    show "$regtune" sweep "$program" --threads 32x8
+    show "$regtune" sweep "$program" --threads 16x16
 fi

@@ -30,8 +30,8 @@ __global__ void momentum(const double *u, const double *v, double *f, double *g,
     const double duv_dy = (flux((vc + ve) / 2.0, uc, un, upwind) - flux((vs + vse) / 2.0, us, uc, upwind)) / dy;
     const double duv_dx = (flux((uc + un) / 2.0, vc, ve, upwind) - flux((uw + unw) / 2.0, vw, vc, upwind)) / dx;
     const double dvv_dy = (flux((vc + vn) / 2.0, vc, vn, upwind) - flux((vs + vc) / 2.0, vs, vc, upwind)) / dy;
-    const double laplace_u = (ue - 2.0 * uc + uw) / dx / dx + (un - 2.0 * uc + us) / dy / dy;
-    const double laplace_v = (ve - 2.0 * vc + vw) / dx / dx + (vn - 2.0 * vc + vs) / dy / dy;
+    const double laplace_u = (ue - 2.0 * uc + uw) / (dx * dx) + (un - 2.0 * uc + us) / (dy * dy);
+    const double laplace_v = (ve - 2.0 * vc + vw) / (dx * dx) + (vn - 2.0 * vc + vs) / (dy * dy);
 
     f[at] = uc + dt * (laplace_u / reynolds - duu_dx - duv_dy);
     g[at] = vc + dt * (laplace_v / reynolds - duv_dx - dvv_dy);
@@ -56,7 +56,7 @@ int main(int argc, char **argv) {
     }
     double *now_u = to_device(u), *now_v = to_device(v), *next_u = to_device(u), *next_v = to_device(v);
 
-    const dim3 block(32, 8), grid((n + block.x - 1) / block.x, (n + block.y - 1) / block.y);
+    const dim3 block(16, 16), grid((n + block.x - 1) / block.x, (n + block.y - 1) / block.y);
     time_steps("momentum", steps, [&] {
         momentum<<<grid, block>>>(now_u, now_v, next_u, next_v, n, spacing, spacing, dt, reynolds, 0.9);
         std::swap(now_u, next_u);
