@@ -12,6 +12,8 @@ use crate::wire::{Wire, choice, structs};
 
 /// The environment variable that names the folder.
 pub const FOLDER_VARIABLE: &str = "REGTUNE_CAPTURE_FOLDER";
+/// The same, when the library is preloaded into a build instead.
+pub const BUILD_VARIABLE: &str = "REGTUNE_BUILD_FOLDER";
 pub const PLAN_FILE: &str = "plan";
 pub const FAILURE_FILE: &str = "failure";
 pub const FAILURE_BYTES: usize = 2048;
@@ -130,6 +132,33 @@ structs! {
         digest: u128,
     }
 
+    /// What all launches of a kernel so far have passed. Written whenever it changes.
+    struct Arguments {
+        kernel: KernelName,
+        /// The bytes of each argument that has never changed.
+        constant: Vec<Option<Vec<u8>>>,
+        /// Arguments that have pointed into one allocation in the same launch.
+        overlapping: Vec<Pair>,
+        /// Arguments of a pointer's size that were neither 0 nor inside an allocation.
+        stray: Vec<u32>,
+    }
+
+    struct Pair {
+        first: u32,
+        second: u32,
+    }
+
+    /// One run of nvcc by the user's build. It is a file of its own, in the folder that
+    /// [`BUILD_VARIABLE`] names.
+    struct Invocation {
+        program: Vec<u8>,
+        folder: Vec<u8>,
+        arguments: Vec<String>,
+        /// `NVCC_PREPEND_FLAGS` and `NVCC_APPEND_FLAGS`.
+        flags_before: String,
+        flags_after: String,
+    }
+
     /// A target that was reached but could not be recorded.
     struct Miss {
         target: u32,
@@ -152,6 +181,7 @@ choice! {
         Recording(Recording) = 5,
         Miss(Miss) = 6,
         End(End) = 7,
+        Arguments(Arguments) = 8,
     }
 }
 

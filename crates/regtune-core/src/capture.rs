@@ -5,7 +5,7 @@
 use crate::arch::Arch;
 use crate::shape::Dim3;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub const FORMAT_VERSION: u32 = 1;
 
@@ -13,7 +13,8 @@ pub const FORMAT_VERSION: u32 = 1;
 pub struct Manifest {
     pub format_version: u32,
     pub command: Vec<String>,
-    pub stopped_early: bool,
+    /// None if the program ran to its end.
+    pub stopped_after_launches: Option<u64>,
     pub chunk_bytes: u64,
     /// Every kernel that ran, hottest first.
     pub kernels: Vec<Kernel>,
@@ -26,11 +27,35 @@ pub struct Kernel {
     pub loaded: Option<Loaded>,
     /// Every shape that it was launched with, the most time first.
     pub shapes: Vec<ShapeUse>,
+    /// None unless the arguments of every launch were seen.
+    pub arguments: Option<Arguments>,
     /// Whether it was chosen for recording.
     pub hot: bool,
     /// Why a hot kernel has no recordings.
     pub unrecorded: Option<String>,
     pub recordings: Vec<Recording>,
+}
+
+/// What holds for all launches of a kernel. Parameters are counted from 0.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Arguments {
+    /// The bytes of each argument that never changed.
+    pub constant: Vec<Option<Vec<u8>>>,
+    /// Arguments that pointed into one allocation in some launch.
+    pub overlapping: BTreeSet<(usize, usize)>,
+    /// Arguments of a pointer's size that, in some launch, were neither 0 nor inside an allocation.
+    pub stray: BTreeSet<usize>,
+}
+
+impl Arguments {
+    /// Takes in what other launches, or another process, showed.
+    pub fn merge(&mut self, other: Self) {
+        for (own, other) in self.constant.iter_mut().zip(other.constant) {
+            own.take_if(|own| Some(&*own) != other.as_ref());
+        }
+        self.overlapping.extend(other.overlapping);
+        self.stray.extend(other.stray);
+    }
 }
 
 /// A kernel as the driver loaded it.
@@ -63,6 +88,8 @@ pub struct ShapeUse {
     pub shape: Shape,
     pub launches: u64,
     pub total_nanoseconds: u64,
+    /// The total with the slowest tenth of the launches counted as the next slowest.
+    pub steady_nanoseconds: u64,
 }
 
 /// One launch, with all that is needed to run it again.
@@ -147,6 +174,11 @@ impl Manifest {
 impl Kernel {
     pub fn total_nanoseconds(&self) -> u64 {
         self.shapes.iter().map(|shape| shape.total_nanoseconds).fold(0, u64::saturating_add)
+    }
+
+    /// Its time without warm-up and stray delays, for comparing two runs.
+    pub fn steady_nanoseconds(&self) -> u64 {
+        self.shapes.iter().map(|shape| shape.steady_nanoseconds).fold(0, u64::saturating_add)
     }
 
     pub fn launches(&self) -> u64 {

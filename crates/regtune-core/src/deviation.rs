@@ -24,6 +24,14 @@ pub struct Tolerance {
     pub largest_value: f64,
 }
 
+/// What the user allows a variant that rounds differently on purpose.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rounding {
+    pub relative: f64,
+    /// Without this, errors in every second float would pass for tiny errors in doubles.
+    pub stores_doubles: bool,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Deviation {
     pub differing_bytes: u64,
@@ -96,19 +104,36 @@ impl Deviation {
 
     /// The tolerance that this spread of the original sets. None if it is more than rounding.
     pub fn tolerance(&self) -> Option<Tolerance> {
-        let [even, odd] = self.differing_words;
-        let looks_double = 8 * odd < even + odd && self.as_doubles.largest_value.is_normal();
-        let (element, rounding, least_value) = match looks_double {
-            true => (Element::Double, 1e-6, f64::MIN_POSITIVE),
-            false => (Element::Float, 1e-3, f32::MIN_POSITIVE.into()),
-        };
+        let element = self.element();
+        let rounding = if element == Element::Double { 1e-6 } else { 1e-3 };
         let Errors { largest_error, largest_value } = self.errors(element);
-        // Small integers read as subnormal floats, and a miscount is not rounding.
-        (largest_value >= least_value && largest_error <= rounding * largest_value).then_some(Tolerance {
+        self.relative_error(element).filter(|&error| error <= rounding).map(|_| Tolerance {
             element,
             absolute: MARGIN * largest_error,
             largest_value,
         })
+    }
+
+    /// The largest error as a fraction of the largest value that differs, if the user allows it.
+    pub fn error_within(&self, rounding: Rounding) -> Option<f64> {
+        let element = if rounding.stores_doubles { self.element() } else { Element::Float };
+        self.relative_error(element).filter(|&error| error <= rounding.relative)
+    }
+
+    fn element(&self) -> Element {
+        let [even, odd] = self.differing_words;
+        if 8 * odd < even + odd && self.as_doubles.largest_value.is_normal() {
+            Element::Double
+        } else {
+            Element::Float
+        }
+    }
+
+    /// None for small integers, which read as subnormal floats: a miscount is not rounding.
+    fn relative_error(&self, element: Element) -> Option<f64> {
+        let Errors { largest_error, largest_value } = self.errors(element);
+        (element == Element::Double || largest_value >= f32::MIN_POSITIVE.into())
+            .then(|| largest_error / largest_value)
     }
 
     pub fn is_within(&self, tolerance: &Tolerance) -> bool {
@@ -153,6 +178,13 @@ mod tests {
             between(&expected, &expected.map(f64::next_up), f64::to_le_bytes).tolerance().unwrap();
         assert_eq!((tolerance.element, tolerance.absolute), (Element::Double, 4.0 * f64::EPSILON));
         assert!(!between(&expected, &[0.1, 0.7 + 1e-12, 1.3], f64::to_le_bytes).is_within(&tolerance));
+    }
+
+    #[test]
+    fn an_allowance_is_judged_in_the_type_that_the_kernel_stores() {
+        let deviation = between(&[1.0_f32, 5.0, 2.0, 5.0], &[1.5, 5.0, 2.0, 5.0], f32::to_le_bytes);
+        assert_eq!(deviation.error_within(Rounding { relative: 1e-4, stores_doubles: false }), None);
+        assert_eq!(deviation.error_within(Rounding { relative: 0.5, stores_doubles: false }), Some(0.5));
     }
 
     #[test]

@@ -4,18 +4,21 @@
 
 pub mod arch;
 mod bytes;
-pub mod candidates;
 pub mod capture;
 pub mod cubin;
 pub mod deviation;
 pub mod fatbin;
+pub mod joint;
+pub mod levers;
 pub mod listing;
 pub mod log;
 pub mod names;
 pub mod occupancy;
 pub mod ptx;
+pub mod ptxas_options;
 pub mod ranking;
 pub mod search;
 pub mod settings;
 pub mod shape;
+pub mod source;
 pub mod statistics;

@@ -40,10 +40,15 @@ impl LaunchTimes {
             shape,
             launches: launches.len() as u64,
             total_nanoseconds: launches.iter().map(|launch| launch.nanoseconds).sum(),
+            steady_nanoseconds: steady_total(launches),
         };
         let mut shapes: Vec<ShapeUse> = self.0.iter().map(summary).collect();
         shapes.sort_by_key(|used| std::cmp::Reverse(used.total_nanoseconds));
         shapes
+    }
+
+    pub fn has_graph_launches(&self) -> bool {
+        self.0.values().flatten().any(|launch| launch.launches_before.is_none())
     }
 
     /// One typical launch for each shape that matters, the most time first.
@@ -61,6 +66,13 @@ impl LaunchTimes {
             .take(MOST_SHAPES)
             .collect()
     }
+}
+
+fn steady_total(launches: &[Timed]) -> u64 {
+    let mut times: Vec<u64> = launches.iter().map(|launch| launch.nanoseconds).collect();
+    times.sort_unstable();
+    let ceiling = times[(times.len() - 1) * 9 / 10];
+    times.iter().map(|&time| time.min(ceiling)).sum()
 }
 
 fn typical(shape: Shape, launches: &[Timed]) -> Option<Representative> {
@@ -124,7 +136,10 @@ mod tests {
     fn graph_launches_count_but_cannot_be_chosen() {
         let mut times = LaunchTimes::default();
         times.add(shape(1), Timed { launches_before: None, nanoseconds: 7 });
-        assert_eq!(times.shapes(), [ShapeUse { shape: shape(1), launches: 1, total_nanoseconds: 7 }]);
+        assert_eq!(
+            times.shapes(),
+            [ShapeUse { shape: shape(1), launches: 1, total_nanoseconds: 7, steady_nanoseconds: 7 }]
+        );
         assert_eq!(times.representatives(), []);
     }
 }

@@ -12,19 +12,17 @@ pub trait Stopwatch {
     fn sample(&mut self, version: usize) -> Result<Option<f64>, Self::Error>;
 }
 
-/// Rounds of sampling, and how far behind the best a version may then be and stay in the race.
-const STAGES: [(usize, f64); 3] = [(3, 1.10), (6, 1.03), (12, f64::INFINITY)];
+/// Rounds of sampling; then how far behind the best a version may be to stay in the race, and how
+/// many may stay.
+const STAGES: [(usize, f64, usize); 3] = [(3, 1.10, 10), (6, 1.03, 5), (12, f64::INFINITY, 5)];
 
-/// Launches longer than this vary little and cost much, so they get a third of the rounds.
-const LONG_LAUNCH_MICROSECONDS: f64 = 10_000.0;
-
-/// Versions this close to the best are a tie, which the simplest wins.
-const TIE: f64 = 1.005;
+/// Long launches vary little and cost much. Once a version has had this much time, its stage ends.
+const STAGE_MICROSECONDS: f64 = 6_000.0;
 
 /// A measurement goes on until its interval is this narrow, or one of the limits is reached.
 const NARROW_ENOUGH: f64 = 0.005;
 const MOST_PAIRS: usize = 192;
-const MOST_MICROSECONDS: f64 = 1e6;
+const MOST_MICROSECONDS: f64 = 400_000.0;
 
 pub struct Race {
     /// The baseline's median time.
@@ -32,7 +30,6 @@ pub struct Race {
     /// The median speedup over the baseline of each version that stayed healthy. Those that were
     /// dropped early have few samples.
     pub speedups: BTreeMap<usize, f64>,
-    pub winner: Option<usize>,
 }
 
 /// A fresh comparison of two versions.
@@ -44,7 +41,7 @@ pub struct Duel {
 }
 
 /// Samples all versions in shuffled rounds with the baseline, dropping the slow ones as it goes.
-/// `versions` come simplest first. None if the baseline itself failed.
+/// None if the baseline itself failed.
 pub fn race<S: Stopwatch>(
     stopwatch: &mut S,
     baseline: usize,
@@ -54,11 +51,9 @@ pub fn race<S: Stopwatch>(
     let mut running = versions.to_vec();
     let mut baseline_times = Vec::new();
     let mut ratios: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
-    for (rounds, allowed_lag) in STAGES {
+    for (rounds, allowed_lag, most) in STAGES {
         for round in 0..rounds {
-            if round >= rounds / 3
-                && baseline_times.last().is_some_and(|&time| time > LONG_LAUNCH_MICROSECONDS)
-            {
+            if baseline_times.last().is_some_and(|&time| time * round as f64 > STAGE_MICROSECONDS) {
                 break;
             }
             let mut order: Vec<usize> = running.iter().copied().chain([baseline]).collect();
@@ -80,20 +75,23 @@ pub fn race<S: Stopwatch>(
                 }
             });
         }
-        keep_leaders(&mut running, &ratios, allowed_lag);
+        keep_leaders(&mut running, &ratios, allowed_lag, most);
     }
-    keep_leaders(&mut running, &ratios, TIE);
-    let speedups: BTreeMap<usize, f64> =
-        ratios.iter().map(|(&version, ratios)| (version, median(ratios))).collect();
-    // If the leaders failed late, the best of those dropped earlier takes their place.
-    let best_remaining = || speedups.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(&version, _)| version);
-    let winner = running.first().copied().or_else(best_remaining);
-    Ok(Some(Race { baseline_microseconds: median(&baseline_times), speedups, winner }))
+    let speedups = ratios.iter().map(|(&version, ratios)| (version, median(ratios))).collect();
+    Ok(Some(Race { baseline_microseconds: median(&baseline_times), speedups }))
 }
 
-fn keep_leaders(running: &mut Vec<usize>, ratios: &BTreeMap<usize, Vec<f64>>, allowed_lag: f64) {
-    let best = running.iter().map(|version| median(&ratios[version])).fold(0.0, f64::max);
+fn keep_leaders(running: &mut Vec<usize>, ratios: &BTreeMap<usize, Vec<f64>>, allowed_lag: f64, most: usize) {
+    running.sort_by(|a, b| median(&ratios[b]).total_cmp(&median(&ratios[a])));
+    running.truncate(most);
+    let best = running.first().map_or(0.0, |leader| median(&ratios[leader]));
     running.retain(|version| median(&ratios[version]) * allowed_lag >= best);
+}
+
+impl Race {
+    pub fn winner(&self) -> Option<usize> {
+        self.speedups.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(&version, _)| version)
+    }
 }
 
 /// Times two versions in pairs, each going first in turn. None if either failed.
@@ -161,7 +159,7 @@ mod tests {
 
     fn tune(gpu: &mut Scripted) -> (usize, Speedup) {
         let versions: Vec<usize> = (1..gpu.times.len()).collect();
-        let winner = race(gpu, 0, &versions).unwrap().unwrap().winner.unwrap();
+        let winner = race(gpu, 0, &versions).unwrap().unwrap().winner().unwrap();
         (winner, duel(gpu, 0, winner).unwrap().unwrap().speedup)
     }
 
@@ -183,15 +181,10 @@ mod tests {
     }
 
     #[test]
-    fn a_tie_goes_to_the_simplest() {
-        assert_eq!(tune(&mut scripted(&[100.0, 80.2, 80.0], 0.0, 1)).0, 1);
-    }
-
-    #[test]
     fn a_leader_that_fails_late_is_replaced() {
         let mut gpu = Scripted { fails_at: Some((1, 15)), ..scripted(&[100.0, 50.0, 90.0], 0.0, 1) };
         let race = race(&mut gpu, 0, &[1, 2]).unwrap().unwrap();
-        assert_eq!((race.winner, race.speedups.contains_key(&1)), (Some(2), false));
+        assert_eq!((race.winner(), race.speedups.contains_key(&1)), (Some(2), false));
     }
 
     #[test]

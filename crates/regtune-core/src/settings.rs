@@ -1,20 +1,50 @@
-//! What a variant changes, and how each change is made in PTX, in ptxas options and in source.
+//! What a variant changes: a set of edits, each from one lever.
 
-use crate::ptx::{Bounds, Edits, Function, Module};
+use crate::ptx::lines::Location;
+use crate::shape::Dim3;
 use serde::ser::{Serialize, SerializeMap, Serializer};
+use std::collections::BTreeSet;
 use std::fmt;
 
-/// The default is the kernel as it is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Settings {
-    /// Replaces whatever limit the kernel has today.
-    pub limit: Option<Limit>,
-    /// Only with a limit, which also takes away spilling that the kernel has today.
-    pub shared_spilling: bool,
-    pub usage_level: Option<u8>,
+/// The empty set is the kernel as it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Settings(BTreeSet<Edit>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Edit {
+    /// Replaces whatever limit, and spilling to shared memory, the kernel has today.
+    Limit(Limit),
+    /// Only beside a limit.
+    SharedSpilling,
+    UsageLevel(u8),
+    /// The percentage of the L1 cache that is given to shared memory.
+    Carveout(u32),
+    Block(Dim3),
+    Restrict,
+    /// `value` is the argument's bytes, and `literal` the same in C++.
+    Constant {
+        parameter: usize,
+        name: String,
+        value: u64,
+        literal: String,
+    },
+    /// `place` is for people: "solver.cu:12".
+    Unroll {
+        at: Location,
+        place: String,
+        factor: u32,
+    },
+    Inline {
+        at: Location,
+        function: String,
+        forced: bool,
+    },
+    Reciprocals,
+    FloatLiterals,
+    FastMath,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Limit {
     /// No bounds and no `-maxrregcount`.
     Removed,
@@ -25,177 +55,239 @@ pub enum Limit {
     },
 }
 
-const SHARED_SPILLING_STATEMENT: &str = r#"asm volatile(".pragma \"enable_smem_spilling\";");"#;
-
-/// One line to paste, and where.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct Paste {
-    pub place: Place,
-    pub text: String,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Lever {
+    Registers,
+    SharedSpilling,
+    UsageLevel,
+    Carveout,
+    Shape,
+    Restrict,
+    Constants,
+    Unroll,
+    Inline,
+    Reciprocals,
+    FloatLiterals,
+    FastMath,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    BeforeKernelName,
-    FirstInKernelBody,
-    NvccCommand,
-    /// The text is what to take out.
-    Remove,
+impl Lever {
+    pub const NAMED: [(&str, Self); 12] = [
+        ("registers", Self::Registers),
+        ("shared-spilling", Self::SharedSpilling),
+        ("usage-level", Self::UsageLevel),
+        ("carveout", Self::Carveout),
+        ("shape", Self::Shape),
+        ("restrict", Self::Restrict),
+        ("constants", Self::Constants),
+        ("unroll", Self::Unroll),
+        ("inline", Self::Inline),
+        ("reciprocals", Self::Reciprocals),
+        ("float-literals", Self::FloatLiterals),
+        ("fast-math", Self::FastMath),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::NAMED[self as usize].0
+    }
+
+    /// It changes what the compiler's front end sees, rather than ptxas or the launch.
+    pub fn changes_code(self) -> bool {
+        self >= Self::Restrict
+    }
+
+    pub fn changes_rounding(self) -> bool {
+        self >= Self::Reciprocals
+    }
+
+    /// What it must gain to earn its lines in a patch.
+    pub fn price(self) -> f64 {
+        match self {
+            Self::Registers => 1.005,
+            Self::Shape | Self::Constants | Self::Carveout => 1.02,
+            _ => 1.01,
+        }
+    }
+}
+
+impl Edit {
+    pub fn lever(&self) -> Lever {
+        match self {
+            Self::Limit(_) => Lever::Registers,
+            Self::SharedSpilling => Lever::SharedSpilling,
+            Self::UsageLevel(_) => Lever::UsageLevel,
+            Self::Carveout(_) => Lever::Carveout,
+            Self::Block(_) => Lever::Shape,
+            Self::Restrict => Lever::Restrict,
+            Self::Constant { .. } => Lever::Constants,
+            Self::Unroll { .. } => Lever::Unroll,
+            Self::Inline { .. } => Lever::Inline,
+            Self::Reciprocals => Lever::Reciprocals,
+            Self::FloatLiterals => Lever::FloatLiterals,
+            Self::FastMath => Lever::FastMath,
+        }
+    }
+}
+
+impl From<Edit> for Settings {
+    fn from(edit: Edit) -> Self {
+        Self(BTreeSet::from([edit]))
+    }
+}
+
+impl From<Limit> for Settings {
+    fn from(limit: Limit) -> Self {
+        Edit::Limit(limit).into()
+    }
+}
+
+impl FromIterator<Edit> for Settings {
+    fn from_iter<T: IntoIterator<Item = Edit>>(edits: T) -> Self {
+        Self(edits.into_iter().collect())
+    }
 }
 
 impl Settings {
-    pub fn limited(limit: Limit) -> Self {
-        Self { limit: Some(limit), ..Self::default() }
+    pub fn edits(&self) -> impl Iterator<Item = &Edit> {
+        self.0.iter()
     }
 
-    pub fn edit_ptx(&self, module: &Module, entry: &Function) -> String {
-        let mut edits = Edits::of(module);
-        if let Some(limit) = self.limit {
-            edits.set_bounds(entry, limit.bounds());
-            edits.set_shared_spilling(entry, self.shared_spilling);
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn levers(&self) -> BTreeSet<Lever> {
+        self.edits().map(Edit::lever).collect()
+    }
+
+    pub fn uses(&self, lever: Lever) -> bool {
+        self.edits().any(|edit| edit.lever() == lever)
+    }
+
+    /// The chosen edits. Spilling to shared memory goes when its limit does.
+    pub fn only(&self, keep: impl Fn(&Edit) -> bool) -> Self {
+        let mut kept: Self = self.edits().filter(|edit| keep(edit)).cloned().collect();
+        if kept.limit().is_none() {
+            kept.0.remove(&Edit::SharedSpilling);
         }
-        edits.apply()
+        kept
     }
 
-    /// The options that the program was built with, less those that would defeat these settings.
-    pub fn ptxas_options(&self, recorded: &[String]) -> Vec<String> {
-        let mut options = recorded.to_vec();
-        for option in self.conflicting_options() {
-            option.take_from(&mut options);
-        }
-        options.extend(self.usage_level.map(|level| format!("--register-usage-level={level}")));
-        options
+    pub fn only_lever(&self, lever: Lever) -> Self {
+        self.edits().filter(|edit| edit.lever() == lever).cloned().collect()
     }
 
-    fn conflicting_options(&self) -> impl Iterator<Item = &'static PtxasOption> {
-        // Bounds in the code win over -maxrregcount, unless the options override them.
-        let conflicts = [
-            (self.limit.is_some(), &OVERRIDE_DIRECTIVES),
-            (self.limit == Some(Limit::Removed), &MAX_REGISTERS),
-            (self.usage_level.is_some(), &USAGE_LEVEL),
-        ];
-        conflicts.into_iter().filter_map(|(applies, option)| applies.then_some(option))
+    pub fn without(&self, lever: Lever) -> Self {
+        self.only(|edit| edit.lever() != lever)
     }
 
-    /// The edits that give a kernel these settings.
-    pub fn pastes(&self, module: &Module, entry: &Function, recorded_options: &[String]) -> Vec<Paste> {
-        let mut lines = Vec::new();
-        let has_pragma = module.spills_to_shared(entry);
-        if let Some(limit) = self.limit {
-            lines.extend(attributes(entry.bounds).map(|old| (Place::Remove, old)));
-            lines.extend(attributes(limit.bounds()).map(|new| (Place::BeforeKernelName, new)));
-            if self.shared_spilling != has_pragma {
-                lines.push((
-                    if has_pragma { Place::Remove } else { Place::FirstInKernelBody },
-                    SHARED_SPILLING_STATEMENT.into(),
-                ));
-            }
-        }
-        let mut options = recorded_options.to_vec();
-        lines.extend(
-            self.conflicting_options()
-                .filter_map(|option| option.take_from(&mut options))
-                .map(|old| (Place::Remove, old)),
-        );
-        lines.extend(
-            self.usage_level
-                .map(|level| (Place::NvccCommand, format!("-Xptxas --register-usage-level={level}"))),
-        );
-        lines.into_iter().map(|(place, text)| Paste { place, text }).collect()
-    }
-}
-
-impl Limit {
-    fn bounds(self) -> Bounds {
-        match self {
-            Self::Removed => Bounds::default(),
-            Self::MaxRegisters(registers) => Bounds { max_registers: Some(registers), ..Bounds::default() },
-            Self::LaunchBounds { threads, min_blocks } => {
-                Bounds { max_threads: Some(threads), min_blocks: Some(min_blocks), ..Bounds::default() }
-            }
-        }
-    }
-}
-
-/// Bounds as they are written in CUDA C++.
-fn attributes(bounds: Bounds) -> impl Iterator<Item = String> {
-    let launch_bounds = bounds.max_threads.map(|threads| match bounds.min_blocks {
-        Some(blocks) => format!("__launch_bounds__({threads}, {blocks})"),
-        None => format!("__launch_bounds__({threads})"),
-    });
-    launch_bounds.into_iter().chain(bounds.max_registers.map(|registers| format!("__maxnreg__({registers})")))
-}
-
-/// An option of ptxas, in its short and long spellings.
-pub struct PtxasOption {
-    names: [&'static str; 2],
-    takes_value: bool,
-}
-
-pub const MAX_REGISTERS: PtxasOption =
-    PtxasOption { names: ["-maxrregcount", "--maxrregcount"], takes_value: true };
-pub const COMPILE_ONLY: PtxasOption = PtxasOption { names: ["-c", "--compile-only"], takes_value: false };
-pub const DEBUG: PtxasOption = PtxasOption { names: ["-g", "--device-debug"], takes_value: false };
-pub const OPTIMISATION: PtxasOption = PtxasOption { names: ["-O", "--opt-level"], takes_value: true };
-const USAGE_LEVEL: PtxasOption =
-    PtxasOption { names: ["-regUsageLevel", "--register-usage-level"], takes_value: true };
-const OVERRIDE_DIRECTIVES: PtxasOption =
-    PtxasOption { names: ["-override-directive-values", "--override-directive-values"], takes_value: false };
-
-impl PtxasOption {
-    pub fn is_in(&self, options: &[String]) -> bool {
-        self.take_from(&mut options.to_vec()).is_some()
-    }
-
-    /// Removes every use of the option, and returns the last as it was written.
-    pub fn take_from(&self, options: &mut Vec<String>) -> Option<String> {
-        let mut last = None;
-        let attached_value = |word: &str, name: &str| {
-            word.strip_prefix(name)
-                .is_some_and(|rest| rest.starts_with(|c: char| c == '=' || c.is_ascii_digit()))
-        };
-        while let Some(at) = options
-            .iter()
-            .position(|word| self.names.iter().any(|name| word == name || attached_value(word, name)))
+    /// These settings, with those of `other` in place of what they have for the same levers.
+    pub fn overlaid(&self, other: &Self) -> Self {
+        let mut combined = self.only(|edit| !other.uses(edit.lever()));
+        combined.0.extend(other.edits().cloned());
+        // Bounds grow with the block, and keep the same number of threads resident.
+        if let (Some(old @ Limit::LaunchBounds { threads, min_blocks }), Some(block)) =
+            (combined.limit(), combined.block())
         {
-            let has_separate_value = self.takes_value && self.names.contains(&options[at].as_str());
-            let end = options.len().min(at + 1 + usize::from(has_separate_value));
-            last = Some(options.drain(at..end).collect::<Vec<_>>().join("="));
+            let larger = threads.max(block.volume() as u32);
+            combined.0.remove(&Edit::Limit(old));
+            combined.0.insert(Edit::Limit(Limit::LaunchBounds {
+                threads: larger,
+                min_blocks: (threads * min_blocks / larger).max(1),
+            }));
         }
-        last
+        combined
+    }
+
+    pub fn limit(&self) -> Option<Limit> {
+        self.edits().find_map(|edit| if let Edit::Limit(limit) = edit { Some(*limit) } else { None })
+    }
+
+    pub fn usage_level(&self) -> Option<u8> {
+        self.edits().find_map(|edit| if let Edit::UsageLevel(level) = edit { Some(*level) } else { None })
+    }
+
+    pub fn carveout(&self) -> Option<u32> {
+        self.edits().find_map(|edit| if let Edit::Carveout(percent) = edit { Some(*percent) } else { None })
+    }
+
+    pub fn block(&self) -> Option<Dim3> {
+        self.edits().find_map(|edit| if let Edit::Block(block) = edit { Some(*block) } else { None })
+    }
+
+    pub fn changes_rounding(&self) -> bool {
+        self.edits().any(|edit| edit.lever().changes_rounding())
+    }
+
+    /// What all its levers must gain together to be preferred to none.
+    pub fn price(&self) -> f64 {
+        self.levers().into_iter().map(Lever::price).product()
+    }
+}
+
+impl fmt::Display for Edit {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Limit(Limit::Removed) => write!(formatter, "no register limit"),
+            Self::Limit(Limit::MaxRegisters(registers)) => write!(formatter, "__maxnreg__({registers})"),
+            Self::Limit(Limit::LaunchBounds { threads, min_blocks }) => {
+                write!(formatter, "__launch_bounds__({threads}, {min_blocks})")
+            }
+            Self::SharedSpilling => write!(formatter, "spill to shared"),
+            Self::UsageLevel(level) => write!(formatter, "usage level {level}"),
+            Self::Carveout(percent) => write!(formatter, "carve-out {percent}%"),
+            Self::Block(block) => write!(formatter, "block {block}"),
+            Self::Restrict => write!(formatter, "__restrict__"),
+            Self::Constant { name, literal, .. } => write!(formatter, "{name} == {literal}"),
+            Self::Unroll { place, factor, .. } => write!(formatter, "unroll {factor} at {place}"),
+            Self::Inline { function, forced, .. } => {
+                write!(formatter, "{} {function}", if *forced { "__forceinline__" } else { "__noinline__" })
+            }
+            Self::Reciprocals => write!(formatter, "reciprocals"),
+            Self::FloatLiterals => write!(formatter, "float literals"),
+            Self::FastMath => write!(formatter, "fast math"),
+        }
     }
 }
 
 impl fmt::Display for Settings {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let mut parts: Vec<String> = match self.limit {
-            Some(Limit::Removed) => vec!["no register limit".into()],
-            limit => limit.into_iter().flat_map(|limit| attributes(limit.bounds())).collect(),
-        };
-        parts.extend(self.shared_spilling.then(|| "spill to shared".into()));
-        parts.extend(self.usage_level.map(|level| format!("usage level {level}")));
+        let parts: Vec<String> = self.edits().map(Edit::to_string).collect();
         formatter.pad(&if parts.is_empty() { "as is".into() } else { parts.join(", ") })
     }
 }
 
-/// An object with a key for each thing that changes, so the kernel as it is has `{}`.
+/// An object with a key for each lever in use, so the kernel as it is has `{}`.
 impl Serialize for Settings {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use std::collections::BTreeMap;
+        let (mut constants, mut unrolled, mut inlined) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
         let mut map = serializer.serialize_map(None)?;
-        match self.limit {
-            None => {}
-            Some(Limit::Removed) => map.serialize_entry("remove_limits", &true)?,
-            Some(Limit::MaxRegisters(registers)) => map.serialize_entry("maxnreg", &registers)?,
-            Some(Limit::LaunchBounds { threads, min_blocks }) => {
-                map.serialize_entry("launch_bounds", &[threads, min_blocks])?
+        for edit in self.edits() {
+            match edit {
+                Edit::Limit(Limit::Removed) => map.serialize_entry("remove_limits", &true)?,
+                Edit::Limit(Limit::MaxRegisters(registers)) => map.serialize_entry("maxnreg", registers)?,
+                Edit::Limit(Limit::LaunchBounds { threads, min_blocks }) => {
+                    map.serialize_entry("launch_bounds", &[threads, min_blocks])?
+                }
+                Edit::UsageLevel(level) => map.serialize_entry("usage_level", level)?,
+                Edit::Carveout(percent) => map.serialize_entry("carveout", percent)?,
+                Edit::Block(block) => map.serialize_entry("block", block)?,
+                Edit::Constant { name, literal, .. } => drop(constants.insert(name, literal)),
+                Edit::Unroll { place, factor, .. } => drop(unrolled.insert(place, factor)),
+                Edit::Inline { function, forced, .. } => drop(inlined.insert(function, forced)),
+                switch => map.serialize_entry(&switch.lever().name().replace('-', "_"), &true)?,
             }
         }
-        if self.shared_spilling {
-            map.serialize_entry("shared_spilling", &true)?;
+        if !constants.is_empty() {
+            map.serialize_entry("constants", &constants)?;
         }
-        if let Some(level) = self.usage_level {
-            map.serialize_entry("usage_level", &level)?;
+        if !unrolled.is_empty() {
+            map.serialize_entry("unroll", &unrolled)?;
+        }
+        if !inlined.is_empty() {
+            map.serialize_entry("inline", &inlined)?;
         }
         map.end()
     }
@@ -205,45 +297,36 @@ impl Serialize for Settings {
 mod tests {
     use super::*;
 
-    fn words(text: &str) -> Vec<String> {
-        text.split_whitespace().map(String::from).collect()
+    fn bounds(threads: u32, min_blocks: u32) -> Edit {
+        Edit::Limit(Limit::LaunchBounds { threads, min_blocks })
     }
 
     #[test]
-    fn only_conflicting_options_are_dropped() {
-        let recorded = words("--fmad false -maxrregcount 40 --override-directive-values -regUsageLevel=3");
-        assert_eq!(Settings::default().ptxas_options(&recorded), recorded);
+    fn a_new_limit_takes_the_old_one_and_its_spilling_away() {
+        let spilling: Settings = [bounds(256, 8), Edit::SharedSpilling, Edit::Restrict].into_iter().collect();
         assert_eq!(
-            Settings::limited(Limit::Removed).ptxas_options(&recorded),
-            words("--fmad false -regUsageLevel=3")
+            serde_json::to_string(&spilling).unwrap(),
+            r#"{"launch_bounds":[256,8],"shared_spilling":true,"restrict":true}"#
         );
-        let both = Settings { usage_level: Some(0), ..Settings::limited(Limit::MaxRegisters(64)) };
         assert_eq!(
-            both.ptxas_options(&recorded),
-            words("--fmad false -maxrregcount 40 --register-usage-level=0")
+            spilling.overlaid(&Limit::MaxRegisters(64).into()).to_string(),
+            "__maxnreg__(64), __restrict__"
         );
     }
 
     #[test]
-    fn pastes_say_what_to_remove_first() {
-        let module = Module::parse(".version 9.0 .target sm_90 .entry k() .maxntid 128 { ret; }").unwrap();
-        let settings = Settings {
-            shared_spilling: true,
-            ..Settings::limited(Limit::LaunchBounds { threads: 128, min_blocks: 6 })
+    fn bounds_grow_with_the_block_and_never_shrink() {
+        let with_block = |threads| {
+            Settings::from(bounds(256, 6)).overlaid(&Edit::Block([threads, 1, 1].into()).into()).to_string()
         };
-        let pastes = settings.pastes(&module, &module.functions[0], &[]);
-        let lines: Vec<_> = pastes.iter().map(|paste| (paste.place, paste.text.as_str())).collect();
-        assert_eq!(
-            lines,
-            [
-                (Place::Remove, "__launch_bounds__(128)"),
-                (Place::BeforeKernelName, "__launch_bounds__(128, 6)"),
-                (Place::FirstInKernelBody, SHARED_SPILLING_STATEMENT),
-            ]
-        );
-        assert_eq!(
-            serde_json::to_string(&settings).unwrap(),
-            r#"{"launch_bounds":[128,6],"shared_spilling":true}"#
-        );
+        assert_eq!(with_block(512), "__launch_bounds__(512, 3), block 512");
+        assert_eq!(with_block(64), "__launch_bounds__(256, 6), block 64");
+    }
+
+    #[test]
+    fn levers_are_named_as_in_json() {
+        for (name, lever) in Lever::NAMED {
+            assert_eq!((lever.name(), serde_json::to_value(lever).unwrap()), (name, name.into()));
+        }
     }
 }

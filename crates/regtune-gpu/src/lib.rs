@@ -12,8 +12,8 @@ mod replay;
 
 pub use driver::{DeviceInfo, devices};
 pub use gpu::{Cache, Gpu};
-pub use oracle::{Checks, Mismatch, Oracle};
-pub use replay::{Code, Replay, Source};
+pub use oracle::{Checks, Comparison, Mismatch, Oracle};
+pub use replay::{Code, LaunchChange, Replay, Source};
 
 use serde::{Deserialize, Serialize};
 

@@ -137,8 +137,14 @@ impl Memory {
     }
 
     /// The table that a traced kernel searches.
-    pub fn regions(&self, buffers: &[Buffer], placement: &Placement, cells: &Cells) -> Vec<Region> {
-        let firsts = self.segments.iter().filter(|segment| segment.offset == 0);
+    pub fn regions(
+        &self,
+        buffers: &[Buffer],
+        placement: &Placement,
+        cells: &Cells,
+        chosen: impl Fn(usize) -> bool,
+    ) -> Vec<Region> {
+        let firsts = self.segments.iter().filter(|segment| segment.offset == 0 && chosen(segment.buffer));
         let region = |first: &Segment| {
             placement[first.buffer]
                 .map(|start| [start, start + buffers[first.buffer].bytes, self.cells_of(first, cells)])

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::driver::LaunchShape;
 use crate::replay::{Code, Replay};
-use regtune_core::deviation::{Deviation, Tolerance};
+use regtune_core::deviation::{Deviation, Rounding, Tolerance};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -38,6 +38,15 @@ pub struct Mismatch {
     pub buffer: String,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Comparison {
+    /// The error is what the user's allowance had to cover, as a fraction of the buffer's values.
+    Matches {
+        largest_error: f64,
+    },
+    Differs(Mismatch),
+}
+
 impl Replay<'_> {
     /// Checks that the original reproduces the program's result, measures how much it varies, and
     /// checks that an empty kernel is caught.
@@ -61,25 +70,35 @@ impl Replay<'_> {
 
         self.restore(original)?;
         self.gpu.helpers.nothing.launch(&LaunchShape::plain([1, 1, 1], 1), &[[0_u8; 0]; 0])?;
-        Ok(if self.judge(original, &oracle)?.is_some() { Checks::Passed(oracle) } else { Checks::Blind })
+        Ok(match self.judge(original, &oracle, None)? {
+            Comparison::Differs(_) => Checks::Passed(oracle),
+            _ => Checks::Blind,
+        })
     }
 
-    /// Runs `code` and compares all memory with what the program computed.
-    pub fn verify(&self, code: &Code, oracle: &Oracle) -> Result<Option<Mismatch>> {
+    /// Runs `code` and compares all memory with what the program computed. `rounding` is the
+    /// user's allowance for a version that rounds differently on purpose.
+    pub fn verify(&self, code: &Code, oracle: &Oracle, rounding: Option<Rounding>) -> Result<Comparison> {
         self.run(code)?;
-        self.judge(code, oracle)
+        self.judge(code, oracle, rounding)
     }
 
-    fn judge(&self, code: &Code, oracle: &Oracle) -> Result<Option<Mismatch>> {
+    fn judge(&self, code: &Code, oracle: &Oracle, rounding: Option<Rounding>) -> Result<Comparison> {
         let tolerance =
             |buffer| oracle.tolerances.iter().find(|(own, _)| *own == buffer).map(|(_, tolerance)| tolerance);
-        let deviations = self.deviations(code, |buffer| tolerance(buffer).is_none())?;
-        let wrong = deviations.iter().find(|&(&buffer, deviation)| {
-            !tolerance(buffer).is_some_and(|allowed| deviation.is_within(allowed))
-        });
+        let deviations = self.deviations(code, |buffer| rounding.is_none() && tolerance(buffer).is_none())?;
         // Samples restore only the outputs, so whatever else a wrong version wrote is undone here.
         self.restore(code)?;
-        Ok(wrong.map(|(&buffer, _)| self.mismatch(buffer)))
+        let mut largest_error = 0.0_f64;
+        for (buffer, deviation) in deviations {
+            if !tolerance(buffer).is_some_and(|allowed| deviation.is_within(allowed)) {
+                match rounding.and_then(|rounding| deviation.error_within(rounding)) {
+                    Some(error) => largest_error = largest_error.max(error),
+                    None => return Ok(Comparison::Differs(self.mismatch(buffer))),
+                }
+            }
+        }
+        Ok(Comparison::Matches { largest_error })
     }
 
     fn mismatch(&self, buffer: usize) -> Mismatch {

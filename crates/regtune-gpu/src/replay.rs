@@ -2,18 +2,28 @@
 
 use crate::driver::{self, DeviceMemory, Function, LaunchShape, Module};
 use crate::gpu::{Cache, Gpu};
-use crate::memory::{Memory, Placement, Segment, Table};
+use crate::memory::{Cells, Memory, Placement, Segment, Table};
 use crate::{Error, Result};
-use regtune_core::capture::{Chunk, Recording};
+use regtune_core::capture::{Chunk, Recording, Shape};
 use regtune_core::deviation::Deviation;
 use regtune_core::ptx::trace;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 use std::time::Duration;
 
 /// A version that takes this long, plus this many times the original, has hung.
 const PATIENCE: Duration = Duration::from_secs(2);
 const PATIENCE_FACTOR: u32 = 50;
+
+/// A traced kernel is given this many times as long.
+const TRACE_SLOWDOWN: u32 = 3;
+
+/// How a version is launched, where that differs from the recording.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+pub struct LaunchChange {
+    pub shape: Option<Shape>,
+    pub carveout_percent: Option<u32>,
+}
 
 /// Where the recorded chunks are read from.
 pub trait Source {
@@ -35,6 +45,7 @@ pub struct Replay<'a> {
 pub struct Code {
     module: Rc<Module>,
     function: Function,
+    shape: LaunchShape,
     arguments: Vec<Vec<u8>>,
     placement: Placement,
     allocations: Table,
@@ -64,24 +75,20 @@ impl<'a> Replay<'a> {
     }
 
     fn trace_and_poison(&mut self, image: &[u8], source: &dyn Source) -> Result<()> {
-        let code = self.load(image)?;
-        let cells = self.memory.new_cells()?;
-        let regions = self.memory.regions(&self.recording.buffers, &code.placement, &cells);
-        let table = DeviceMemory::holding(regions.as_flattened())?;
-        // A kernel that touches no global memory has no use for the table, and ptxas drops it.
-        if let Some(variable) = code.module.variable(trace::TABLE_VARIABLE, 16) {
-            driver::upload(
-                variable,
-                [table.address, regions.len() as u64].map(u64::to_le_bytes).as_flattened(),
-            )?;
-        }
-        self.run(&code)?;
-
+        let code = self.load(image, &LaunchChange::default())?;
+        // Noting reads is slow where many threads read the same bytes, and matters only in buffers
+        // that are also written. So a first run finds those.
+        let cells = self.trace(&code, |_| false)?;
         let total = |counts: &[(usize, u32)]| counts.iter().map(|&(_, count)| u64::from(count)).sum();
         let written = self
             .memory
             .table(&code.placement, Some(&cells), |_| true)?
             .count(&self.gpu.helpers.count_written)?;
+        drop(cells);
+        let written_buffers: HashSet<usize> =
+            written.iter().map(|&(index, _)| self.memory.segments[index].buffer).collect();
+        let cells = self.trace(&code, |buffer| written_buffers.contains(&buffer))?;
+
         self.memory.separate_outputs(&written, source)?;
         let outputs = self.memory.table(&code.placement, Some(&cells), Segment::is_output)?;
         self.poisoned_bytes = total(&outputs.count(&self.gpu.helpers.poison)?);
@@ -89,11 +96,28 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    pub fn load(&self, image: &[u8]) -> Result<Code> {
+    fn trace(&self, code: &Code, note_reads_of: impl Fn(usize) -> bool) -> Result<Cells> {
+        let cells = self.memory.new_cells()?;
+        let reads = self.memory.regions(&self.recording.buffers, &code.placement, &cells, note_reads_of);
+        let writes = self.memory.regions(&self.recording.buffers, &code.placement, &cells, |_| true);
+        let tables =
+            [DeviceMemory::holding(reads.as_flattened())?, DeviceMemory::holding(writes.as_flattened())?];
+        let words = [tables[0].address, reads.len() as u64, tables[1].address, writes.len() as u64];
+        // A kernel that touches no global memory has no use for the tables, and ptxas drops them.
+        if let Some(variable) = code.module.variable(trace::TABLE_VARIABLE, size_of_val(&words) as u64) {
+            driver::upload(variable, words.map(u64::to_le_bytes).as_flattened())?;
+        }
+        self.run_within(code, TRACE_SLOWDOWN * self.patience()).map(|()| cells)
+    }
+
+    pub fn load(&self, image: &[u8], launch: &LaunchChange) -> Result<Code> {
         let module = Module::load(image)?;
         let function = module.function(&self.kernel)?;
-        function.allow(&self.shape())?;
-        if let Some(percent) = self.recording.carveout_percent {
+        let Recording { shape, cooperative, cluster, .. } = self.recording;
+        let Shape { grid, block, dynamic_shared_bytes } = launch.shape.unwrap_or(shape);
+        let shape = LaunchShape { grid, block, dynamic_shared_bytes, cooperative, cluster };
+        function.allow(&shape)?;
+        if let Some(percent) = launch.carveout_percent.or(self.recording.carveout_percent) {
             function.prefer_carveout(percent)?;
         }
         let buffers = &self.recording.buffers;
@@ -113,6 +137,7 @@ impl<'a> Replay<'a> {
             everything: self.memory.table(&placement, None, |_| true)?,
             module,
             function,
+            shape,
             placement,
         })
     }
@@ -130,17 +155,6 @@ impl<'a> Replay<'a> {
             }
         }
         arguments
-    }
-
-    fn shape(&self) -> LaunchShape {
-        let Recording { shape, cooperative, cluster, .. } = self.recording;
-        LaunchShape {
-            grid: shape.grid,
-            block: shape.block,
-            dynamic_shared_bytes: shape.dynamic_shared_bytes,
-            cooperative,
-            cluster,
-        }
     }
 
     fn patience(&self) -> Duration {
@@ -165,9 +179,13 @@ impl<'a> Replay<'a> {
 
     /// Runs `code` once, from the recorded state.
     pub fn run(&self, code: &Code) -> Result<()> {
+        self.run_within(code, self.patience())
+    }
+
+    fn run_within(&self, code: &Code, patience: Duration) -> Result<()> {
         self.restore(code)?;
-        code.function.launch(&self.shape(), &code.arguments)?;
-        driver::wait(self.patience())
+        code.function.launch(&code.shape, &code.arguments)?;
+        driver::wait(patience)
     }
 
     /// How each buffer that differs from the program's result does so, by the buffer's index.
@@ -207,6 +225,6 @@ impl<'a> Replay<'a> {
     /// needs only those restored.
     pub fn sample(&self, code: &Code, cache: Cache, stays_in_outputs: bool) -> Result<f64> {
         if stays_in_outputs { code.outputs.restore(self.gpu) } else { self.restore(code) }?;
-        self.gpu.time(cache, self.patience(), || code.function.launch(&self.shape(), &code.arguments))
+        self.gpu.time(cache, self.patience(), || code.function.launch(&code.shape, &code.arguments))
     }
 }

@@ -5,7 +5,7 @@ use regtune_core::arch::Arch;
 use regtune_core::cubin::{self, Cubin};
 use regtune_core::fatbin::{self, Image, ImageKind};
 use regtune_core::ptx;
-use regtune_core::settings::{COMPILE_ONLY, DEBUG};
+use regtune_core::ptxas_options::{COMPILE_ONLY, DEBUG, without_paths};
 use std::collections::BTreeMap;
 
 /// One translation unit, as it would run on one GPU.
@@ -59,8 +59,9 @@ fn unit(images: &[Image], gpu: Arch) -> Result<Option<Unit>> {
     let ptx = ptx::Module::parse(&String::from_utf8_lossy(&source.bytes()?))?;
     let arch =
         cubin.map(|cubin| cubin.arch).filter(|&arch| ptx.target <= arch).unwrap_or(own_arch(ptx.target, gpu));
-    let options =
-        shlex::split(&source.ptxas_options).context("the recorded ptxas options have an open quote")?;
+    let options = without_paths(
+        shlex::split(&source.ptxas_options).context("the recorded ptxas options have an open quote")?,
+    );
     let shipped = cubin.map(Image::bytes).transpose()?.map(Vec::from);
     Ok(Some(Unit { ptx, options, arch, shipped }))
 }

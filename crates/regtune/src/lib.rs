@@ -3,10 +3,12 @@
 mod capture;
 mod code;
 mod commands;
+mod gpu_turn;
 pub mod inspect;
 pub mod occupancy;
 mod output;
 mod process;
+mod project;
 mod ptxas;
 mod replay;
 mod selection;

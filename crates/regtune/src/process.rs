@@ -4,11 +4,12 @@
 //! for and unwinds normally, which is what removes temporary folders.
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::{Pid, Signal, getpid, kill_process, set_child_subreaper};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -17,6 +18,8 @@ use std::{env, fs, thread};
 use tempfile::TempDir;
 
 const INTERRUPTS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
+
+pub const SCRATCH_PREFIX: &str = ".regtune-";
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 static SUPERVISING: AtomicBool = AtomicBool::new(false);
@@ -102,8 +105,21 @@ pub fn scratch_folder() -> Result<TempDir> {
 
 pub fn private_folder_in(parent: &Path) -> Result<TempDir> {
     let folder = tempfile::Builder::new()
-        .prefix(".regtune-")
+        .prefix(SCRATCH_PREFIX)
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir_in(parent);
     folder.with_context(|| format!("cannot create a folder in {}", parent.display()))
+}
+
+/// Writes the library that is injected into programs and builds, in a scratch folder.
+pub fn unpack_library(folder: &Path) -> Result<PathBuf> {
+    ensure!(
+        !statvfs(folder)?.f_flag.contains(StatVfsMountFlags::NOEXEC),
+        "{} does not allow programs to run. Set TMPDIR to a place that does",
+        env::temp_dir().display()
+    );
+    let library = std::path::absolute(folder.join("libregtune_capture.so"))?;
+    fs::write(&library, regtune_capture::LIBRARY)
+        .context("cannot unpack the capture library; free some space or set TMPDIR")?;
+    Ok(library)
 }

@@ -43,7 +43,8 @@ impl Ptxas {
             version.with_context(|| format!("{} --version does not give a version", path.display()))?.into();
         let file = fs::metadata(&path)?;
         let identity = format!("{banner} {} {:?}", file.len(), file.modified()?);
-        let cache = cache_folder().filter(|folder| fs::create_dir_all(folder).is_ok());
+        let cache =
+            cache_root().map(|root| root.join("cubins")).filter(|folder| fs::create_dir_all(folder).is_ok());
         cache.iter().for_each(|folder| prune(folder));
         Ok(Self { path, version, identity, cache })
     }
@@ -99,10 +100,10 @@ fn complaint(messages: &str) -> Option<String> {
         .map(|(_, message)| message.trim().into())
 }
 
-fn cache_folder() -> Option<PathBuf> {
+pub fn cache_root() -> Option<PathBuf> {
     let named = |variable| env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
     let base = || named("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    Some(named("REGTUNE_CACHE").or_else(|| Some(base()?.join("regtune")))?.join("cubins"))
+    named("REGTUNE_CACHE").or_else(|| Some(base()?.join("regtune")))
 }
 
 /// An entry is the hash of a cubin and then the cubin, so that a damaged one is never run.

@@ -4,12 +4,13 @@ use crate::code::Unit;
 use crate::output::{self, count, known, table};
 use crate::ptxas::Ptxas;
 use crate::selection;
-use crate::variants::{Refusal, Resources, Subject};
+use crate::variants::{Compiled, Refusal, Resources, Subject, Variant};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use regex::Regex;
 use regtune_core::arch::{Arch, Limits};
+use regtune_core::levers::registers::{USAGE_LEVELS, limit_choices};
 use regtune_core::names;
 use regtune_core::occupancy::percent;
 use regtune_core::ptx::Function;
@@ -73,7 +74,7 @@ pub fn sweep(
         .iter()
         .filter(|(_, entry)| pattern.is_none_or(|pattern| selection::matches(pattern, &entry.name)));
     let subjects: Vec<Subject> =
-        chosen.map(|&(unit, entry)| subject(unit, entry, limits, launch)).collect::<Result<_>>()?;
+        chosen.map(|&(unit, entry)| subject(unit, entry, ptxas, limits, launch)).collect::<Result<_>>()?;
     ensure!(
         !subjects.is_empty(),
         "--kernel matches none of {}, such as {}",
@@ -83,7 +84,7 @@ pub fn sweep(
 
     let progress = output::progress(format!("compiling variants of {}", count(subjects.len(), "kernel")), 0);
     let kernels: Vec<KernelReport> =
-        subjects.par_iter().map(|subject| report(subject, ptxas, &progress)).collect::<Result<_>>()?;
+        subjects.par_iter().map(|subject| report(subject, &progress)).collect::<Result<_>>()?;
     progress.finish_and_clear();
     if let (true, Some(reason)) =
         (kernels.iter().all(|kernel| kernel.variants.is_empty()), &kernels[0].reason)
@@ -96,6 +97,7 @@ pub fn sweep(
 fn subject<'a>(
     unit: &'a Unit,
     entry: &'a Function,
+    ptxas: &'a Ptxas,
     limits: &'static Limits,
     launch: &Launch,
 ) -> Result<Subject<'a>> {
@@ -111,6 +113,7 @@ fn subject<'a>(
     Ok(Subject {
         unit,
         entry,
+        ptxas,
         limits,
         threads,
         largest_threads: threads,
@@ -119,7 +122,7 @@ fn subject<'a>(
     })
 }
 
-fn report(subject: &Subject, ptxas: &Ptxas, progress: &ProgressBar) -> Result<KernelReport> {
+fn report(subject: &Subject, progress: &ProgressBar) -> Result<KernelReport> {
     let (unit, name) = (subject.unit, &subject.entry.name);
     let mut report = KernelReport {
         name: name.clone(),
@@ -134,23 +137,44 @@ fn report(subject: &Subject, ptxas: &Ptxas, progress: &ProgressBar) -> Result<Ke
     if report.reason.is_some() {
         return Ok(report);
     }
-    match subject.compile_variants(ptxas, progress)? {
-        Err(reason) => report.reason = Some(reason),
-        Ok(variants) => {
-            let differs = unit.shipped.is_some() && !unit.is_reproduced_by(&variants.distinct[0].cubin, name);
-            report.built_by = differs.then(|| unit.built_by());
-            report.not_compiled = variants.refused;
-            let distinct = variants.distinct.into_iter();
-            report.variants = distinct
-                .map(|variant| VariantReport {
-                    settings: variant.settings,
-                    resources: variant.resources,
-                    same_code: variant.same_code,
-                })
-                .collect();
+    let as_is = match subject.compile_as_is(&unit.ptx)? {
+        Ok(variant) => variant,
+        Err(reason) => return Ok(KernelReport { reason: Some(reason), ..report }),
+    };
+    report.built_by =
+        (unit.shipped.is_some() && !unit.is_reproduced_by(&as_is.cubin, name)).then(|| unit.built_by());
+
+    let mut candidates = limit_choices(subject.limits, &subject.usage(&as_is), None);
+    candidates.extend(USAGE_LEVELS.map(Settings::from));
+    progress.inc_length(candidates.len() as u64);
+    let compile = |settings: &Settings| subject.compile(&unit.ptx, settings, settings);
+    let with_twin = |settings| {
+        let plain = compile(settings)?;
+        let twin = plain
+            .as_ref()
+            .ok()
+            .and_then(|variant| subject.spilling_twin(settings, &variant.resources))
+            .map(|twin| compile(&twin));
+        progress.inc(1);
+        Ok((plain, twin.transpose()?))
+    };
+    // One job to a task, because compile times differ a hundredfold.
+    let (plain, twins): (Vec<Compiled>, Vec<Option<Compiled>>) =
+        candidates.par_iter().with_max_len(1).map(with_twin).collect::<Result<_>>()?;
+
+    let mut distinct: Vec<(Variant, Vec<Settings>)> = vec![(as_is, Vec::new())];
+    for compiled in plain.into_iter().chain(twins.into_iter().flatten()) {
+        match compiled {
+            Ok(variant) => match distinct.iter_mut().find(|(first, _)| first.runs_like(&variant)) {
+                Some((_, same_code)) => same_code.push(variant.settings),
+                None => distinct.push((variant, Vec::new())),
+            },
+            Err(refusal) => report.not_compiled.push(refusal),
         }
     }
-    Ok(report)
+    let row =
+        |(Variant { settings, resources, .. }, same_code)| VariantReport { settings, resources, same_code };
+    Ok(KernelReport { variants: distinct.into_iter().map(row).collect(), ..report })
 }
 
 impl Report {

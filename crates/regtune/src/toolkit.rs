@@ -36,6 +36,12 @@ impl Toolkit {
         Ok(Self { roots: roots.filter_map(|root| root.canonicalize().ok()).collect(), chosen: false })
     }
 
+    /// Searches `root` first, unless the user named a toolkit.
+    pub fn preferring(mut self, root: Option<PathBuf>) -> Self {
+        self.roots.splice(..0, root.filter(|_| !self.chosen));
+        self
+    }
+
     /// The path of a program such as `ptxas`.
     pub fn tool(&self, name: &str) -> Result<PathBuf> {
         self.find(name, |root| Some(root.join("bin").join(name)).filter(|tool| tool.is_file()))

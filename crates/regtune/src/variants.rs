@@ -1,22 +1,24 @@
-//! Compiles a kernel's candidates on all cores, and merges those that come out the same.
+//! Assembles a kernel's PTX with one set of settings, and says what the result needs.
 
 use crate::code::Unit;
 use crate::ptxas::{Job, Ptxas};
 use anyhow::{Context, Result};
-use indicatif::ProgressBar;
-use rayon::prelude::*;
 use regtune_core::arch::Limits;
-use regtune_core::candidates::{Usage, register_settings};
 use regtune_core::cubin::{self, Cubin};
+use regtune_core::levers::edit_ptx;
+use regtune_core::levers::registers::{Usage, ptxas_options};
 use regtune_core::occupancy::{Block, occupancy};
-use regtune_core::ptx::{Bounds, Function};
-use regtune_core::settings::{MAX_REGISTERS, Settings};
+use regtune_core::ptx::{Bounds, Function, Module};
+use regtune_core::ptxas_options::MAX_REGISTERS;
+use regtune_core::settings::{Edit, Lever, Settings};
 use serde::Serialize;
+use std::sync::Arc;
 
 /// A kernel, and the launches that it is tuned for.
 pub struct Subject<'a> {
     pub unit: &'a Unit,
     pub entry: &'a Function,
+    pub ptxas: &'a Ptxas,
     pub limits: &'static Limits,
     pub threads: u32,
     /// Of any launch, of this kernel or another instance of its template.
@@ -25,12 +27,13 @@ pub struct Subject<'a> {
     pub carveout_percent: Option<u32>,
 }
 
+#[derive(Clone)]
 pub struct Variant {
     pub settings: Settings,
-    pub cubin: Vec<u8>,
+    pub cubin: Arc<[u8]>,
     pub resources: Resources,
-    /// Other settings that give the same machine code.
-    pub same_code: Vec<Settings>,
+    /// Its machine code.
+    code: blake3::Hash,
 }
 
 /// What the compiler and the occupancy model say; nothing here is measured.
@@ -55,91 +58,68 @@ pub struct Refusal {
     pub message: String,
 }
 
-pub struct Variants {
-    /// The kernel as it is comes first.
-    pub distinct: Vec<Variant>,
-    pub refused: Vec<Refusal>,
-}
-
-type Compiled = std::result::Result<Variant, Refusal>;
+pub type Compiled = std::result::Result<Variant, Refusal>;
 
 impl Subject<'_> {
-    /// The inner error is what ptxas has against the kernel as it is.
-    pub fn compile_variants(
+    /// The kernel as it is, or why the local ptxas cannot make it.
+    pub fn compile_as_is(&self, module: &Module) -> Result<std::result::Result<Variant, String>> {
+        Ok(self.compile(module, &Settings::default(), &Settings::default())?.map_err(
+            |Refusal { message, .. }| {
+                let is_too_old = message.contains(".version") || message.contains("gpu-name");
+                let remedy =
+                    if is_too_old { ". Point --toolkit at the toolkit that built the program" } else { "" };
+                format!("ptxas {} cannot compile it: {message}{remedy}", self.ptxas.version)
+            },
+        ))
+    }
+
+    /// `remaining` is the part of `settings` that `module` does not have yet.
+    pub fn compile(&self, module: &Module, settings: &Settings, remaining: &Settings) -> Result<Compiled> {
+        self.compile_entry(module, &self.entry.name, settings, remaining)
+    }
+
+    /// The same, for any kernel that is launched like this one.
+    pub fn compile_entry(
         &self,
-        ptxas: &Ptxas,
-        progress: &ProgressBar,
-    ) -> Result<std::result::Result<Variants, String>> {
-        // Its shared memory decides which steps exist, so the kernel as it is goes first.
-        progress.inc_length(1);
-        let as_is = match self.compile(ptxas, Settings::default())? {
-            Ok(variant) => variant,
-            Err(refusal) => return Ok(Err(explain_refusal(ptxas, &refusal.message))),
+        module: &Module,
+        name: &str,
+        settings: &Settings,
+        remaining: &Settings,
+    ) -> Result<Compiled> {
+        let refusal = |message| Ok(Err(Refusal { settings: settings.clone(), message }));
+        let Some(entry) = module.function(name) else {
+            return refusal("the edited source no longer has the kernel".into());
         };
-        progress.inc(1);
-        let own_spills = self.unit.ptx.spills_to_shared(self.entry);
-        let usage = Usage {
-            block: self.block(if own_spills { 0 } else { as_is.resources.shared_bytes }, 0),
-            largest_threads: self.largest_threads,
-            is_limited: self.entry.bounds != Bounds::default() || MAX_REGISTERS.is_in(&self.unit.options),
-        };
-        let candidates = register_settings(self.limits, &usage);
-        progress.inc_length(candidates.len() as u64);
-        let with_twin = |&settings: &Settings| {
-            let plain = self.compile(ptxas, settings)?;
-            let twin = self
-                .is_worth_spilling_to_shared(&plain)
-                .then(|| self.compile(ptxas, Settings { shared_spilling: true, ..settings }));
-            progress.inc(1);
-            Ok((plain, twin.transpose()?))
-        };
-        // One job to a task, because compile times differ a hundredfold.
-        let (plain, twins): (Vec<Compiled>, Vec<Option<Compiled>>) =
-            candidates.par_iter().with_max_len(1).map(with_twin).collect::<Result<_>>()?;
-        let mut variants = Variants { distinct: vec![as_is], refused: Vec::new() };
-        for compiled in plain.into_iter().chain(twins.into_iter().flatten()) {
-            match compiled {
-                Ok(variant) => variants.add(variant, &self.entry.name),
-                Err(refusal) => variants.refused.push(refusal),
-            }
-        }
-        Ok(Ok(variants))
-    }
-
-    /// ptxas cannot place spills beside dynamic shared memory. Before 12.6 it does not say whether
-    /// a stack holds spills.
-    fn is_worth_spilling_to_shared(&self, compiled: &Compiled) -> bool {
-        compiled.as_ref().is_ok_and(|Variant { settings, resources, .. }| {
-            settings.limit.is_some()
-                && self.dynamic_shared_bytes == 0
-                && resources.spill_store_bytes.or(resources.stack_bytes) != Some(0)
-        })
-    }
-
-    fn compile(&self, ptxas: &Ptxas, settings: Settings) -> Result<Compiled> {
         let (ptx, options) =
-            (settings.edit_ptx(&self.unit.ptx, self.entry), settings.ptxas_options(&self.unit.options));
-        let cubin = match ptxas.assemble(&Job {
+            (edit_ptx(module, entry, remaining), ptxas_options(remaining, &self.unit.options));
+        let cubin = match self.ptxas.assemble(&Job {
             ptx: &ptx,
             arch: self.unit.arch,
-            entry: Some(&self.entry.name),
+            entry: Some(name),
             options: &options,
         })? {
             Ok(cubin) => cubin,
-            Err(message) => return Ok(Err(Refusal { settings, message })),
+            Err(message) => return refusal(message),
         };
-        Ok(Ok(Variant { settings, resources: self.resources(&cubin)?, cubin, same_code: Vec::new() }))
-    }
-
-    fn resources(&self, cubin: &[u8]) -> Result<Resources> {
-        let kernels = Cubin::parse(cubin)?.kernels;
-        let kernel = kernels
-            .iter()
-            .find(|kernel| kernel.name == self.entry.name)
-            .context("ptxas left the kernel out")?;
-        let block = Block { registers: kernel.registers, ..self.block(kernel.shared_bytes, kernel.barriers) };
-        let resident = occupancy(self.limits, &block);
-        Ok(Resources {
+        let kernels = Cubin::parse(&cubin)?.kernels;
+        let kernel =
+            kernels.iter().find(|kernel| kernel.name == name).context("ptxas left the kernel out")?;
+        let threads = settings.block().map_or(self.threads, |block| block.volume() as u32);
+        let carveout_percent = settings.carveout().or(self.carveout_percent);
+        let block = Block {
+            threads,
+            registers: kernel.registers,
+            barriers: kernel.barriers,
+            carveout_percent,
+            ..self.block(kernel.shared_bytes)
+        };
+        let (resident, largest) =
+            (occupancy(self.limits, &block), Block { threads: threads.max(self.largest_threads), ..block });
+        // New bounds are made to fit. Those that the kernel keeps may not.
+        let is_within_bounds = remaining.limit().is_some()
+            || settings.block().is_none()
+            || entry.bounds.max_threads.is_none_or(|bound| bound >= threads);
+        let resources = Resources {
             registers: kernel.registers,
             blocks_per_sm: resident.blocks_per_sm,
             occupancy: resident.occupancy,
@@ -147,42 +127,60 @@ impl Subject<'_> {
             stack_bytes: kernel.stack_bytes,
             spill_store_bytes: kernel.spill_store_bytes,
             spill_load_bytes: kernel.spill_load_bytes,
-            fits_every_launch: occupancy(self.limits, &Block { threads: self.largest_threads, ..block })
-                .blocks_per_sm
-                > 0,
-        })
+            fits_every_launch: is_within_bounds && occupancy(self.limits, &largest).blocks_per_sm > 0,
+        };
+        Ok(Ok(Variant {
+            settings: settings.clone(),
+            code: blake3::hash(cubin::machine_code(&cubin, name)?),
+            cubin: cubin.into(),
+            resources,
+        }))
     }
 
-    fn block(&self, static_shared_bytes: u32, barriers: u32) -> Block {
+    /// What the register limits are chosen from.
+    pub fn usage(&self, as_is: &Variant) -> Usage {
+        let has_spill_area = self.unit.ptx.spills_to_shared(self.entry);
+        Usage {
+            block: self.block(if has_spill_area { 0 } else { as_is.resources.shared_bytes }),
+            largest_threads: self.largest_threads,
+            is_limited: self.entry.bounds != Bounds::default() || MAX_REGISTERS.is_in(&self.unit.options),
+        }
+    }
+
+    /// The same settings with spilling to shared memory, if that could change anything. ptxas
+    /// cannot place spills beside dynamic shared memory, and before 12.6 does not say whether a
+    /// stack holds spills.
+    pub fn spilling_twin(&self, settings: &Settings, resources: &Resources) -> Option<Settings> {
+        let spills = resources.spill_store_bytes.or(resources.stack_bytes) != Some(0);
+        let is_possible = settings.limit().is_some()
+            && !settings.uses(Lever::SharedSpilling)
+            && self.dynamic_shared_bytes == 0;
+        (spills && is_possible).then(|| settings.overlaid(&Edit::SharedSpilling.into()))
+    }
+
+    fn block(&self, static_shared_bytes: u32) -> Block {
         let shared_bytes = static_shared_bytes.saturating_add(self.dynamic_shared_bytes);
         Block {
             threads: self.threads,
-            registers: 0,
             shared_bytes,
-            barriers,
             carveout_percent: self.carveout_percent,
+            ..Block::default()
         }
     }
 }
 
-impl Variants {
-    fn add(&mut self, variant: Variant, kernel: &str) {
-        let code = cubin::machine_code(&variant.cubin, kernel).ok();
-        let is_twin = |other: &&mut Variant| {
-            other.resources == variant.resources && cubin::machine_code(&other.cubin, kernel).ok() == code
+impl Variant {
+    /// Whether the two have the same machine code, and are launched and judged alike.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        let key = |own: &Self| {
+            (
+                own.code,
+                own.resources,
+                own.settings.block(),
+                own.settings.carveout(),
+                own.settings.changes_rounding(),
+            )
         };
-        match self.distinct.iter_mut().find(is_twin) {
-            Some(twin) => twin.same_code.push(variant.settings),
-            None => self.distinct.push(variant),
-        }
+        key(self) == key(other)
     }
-}
-
-fn explain_refusal(ptxas: &Ptxas, message: &str) -> String {
-    let remedy = if message.contains(".version") || message.contains("gpu-name") {
-        ". Point --toolkit at the toolkit that built the program"
-    } else {
-        ""
-    };
-    format!("ptxas {} cannot compile it: {message}{remedy}", ptxas.version)
 }

@@ -30,6 +30,15 @@ impl Allocations {
         }
     }
 
+    /// The start of the allocation that `address` is in.
+    pub fn containing(&self, address: u64) -> Option<u64> {
+        self.0
+            .range(..=address)
+            .next_back()
+            .filter(|&(start, bytes)| address - start < *bytes)
+            .map(|(&start, _)| start)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (u64, u64)> {
         self.0.iter().map(|(&address, &bytes)| (address, bytes))
     }

@@ -1,6 +1,8 @@
 //! The part that runs inside the user's program: its start, its end and its failures.
 
 mod activity;
+mod arguments;
+mod build;
 mod calls;
 mod cupti;
 mod driver;

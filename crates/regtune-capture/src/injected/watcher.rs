@@ -5,8 +5,8 @@ use super::launch::LaunchCall;
 use super::memory::Allocations;
 use super::modules::Modules;
 use super::recorder::Recorder;
-use super::{Capture, FAILED, Result, activity, system};
-use crate::records::{End, Event, Kernel, KernelName, Launch, Recording};
+use super::{Capture, FAILED, Result, activity, arguments, system};
+use crate::records::{Arguments, End, Event, Kernel, KernelName, Launch, Recording};
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -28,6 +28,8 @@ pub struct State {
     functions: HashMap<Handle, Function>,
     /// The number of each kernel in this process's events.
     kernels: HashMap<KernelName, u32>,
+    /// By that number.
+    arguments: Vec<Arguments>,
     /// How often each target's kernel and shape were launched.
     seen: HashMap<usize, u64>,
     recorder: Recorder,
@@ -37,6 +39,8 @@ pub struct State {
 /// What is known about a launched handle.
 struct Function {
     kernel: u32,
+    /// The offset and size of each.
+    parameters: Vec<(usize, usize)>,
     /// Indices into the plan, of targets that are still to be recorded.
     targets: Vec<usize>,
 }
@@ -86,8 +90,9 @@ impl State {
         };
         let targets = capture.plan.targets.iter().enumerate().filter(|(_, target)| target.kernel == id);
         let targets = targets.map(|(index, _)| index).collect();
+        let parameters = driver.parameters(function);
         if let Some(&kernel) = self.kernels.get(&id) {
-            return Ok(Some(Function { kernel, targets }));
+            return Ok(Some(Function { kernel, parameters, targets }));
         }
         let attribute = |attribute| driver.function_attribute(function, attribute).map(|value| value as u32);
         capture.journal.write(&Event::Kernel(Kernel {
@@ -98,8 +103,9 @@ impl State {
             device: driver.describe_current_device()?,
         }))?;
         let kernel = self.kernels.len() as u32;
+        self.arguments.push(Arguments { kernel: id.clone(), ..Arguments::default() });
         self.kernels.insert(id, kernel);
-        Ok(Some(Function { kernel, targets }))
+        Ok(Some(Function { kernel, parameters, targets }))
     }
 
     /// Counts the launch, and says which target is due with it.
@@ -111,8 +117,8 @@ impl State {
         (*seen > plan[pending[position]].skip && self.open_graphs == 0).then(|| pending.remove(position))
     }
 
-    fn is_time_to_stop(&mut self, capture: &Capture, launches: u64) -> bool {
-        let running = self.first_launch.get_or_insert_with(Instant::now).elapsed().as_millis() as u64;
+    fn is_time_to_stop(&self, capture: &Capture, launches: u64) -> bool {
+        let running = self.first_launch.map_or(0, |start| start.elapsed().as_millis() as u64);
         let plan = &capture.plan;
         let due = plan.stop_after_launches.is_some_and(|most| launches >= most)
             || plan.stop_after_milliseconds.is_some_and(|most| running >= most);
@@ -123,12 +129,7 @@ impl State {
 pub fn before_launch(capture: &'static Capture, launch: &LaunchCall, correlation: u32) -> Result<()> {
     let Some(mut guard) = capture.watcher.lock()? else { return Ok(()) };
     let state = &mut *guard;
-    if state.is_time_to_stop(capture, capture.watcher.launches.load(Ordering::Relaxed)) {
-        // A kernel that fails here is the program's own affair; its time is simply missing.
-        let _ = capture.driver.synchronize();
-        super::contain(|| finish(capture, true));
-        system::exit_now();
-    }
+    state.first_launch.get_or_insert_with(Instant::now);
     capture.watcher.launches.fetch_add(1, Ordering::Relaxed);
     if FAILED.load(Ordering::Relaxed) {
         return Ok(());
@@ -140,6 +141,13 @@ pub fn before_launch(capture: &'static Capture, launch: &LaunchCall, correlation
     if capture.is_timing() {
         let kernel = state.functions[&launch.handle].kernel;
         return capture.journal.write(&Event::Launch(Launch { kernel, correlation, shape: launch.shape }));
+    }
+    let function = &state.functions[&launch.handle];
+    if let Ok(passed) = launch.arguments(&function.parameters) {
+        let known = &mut state.arguments[function.kernel as usize];
+        if arguments::note(known, passed, &state.allocations) {
+            capture.journal.write(&Event::Arguments(known.clone()))?;
+        }
     }
     if let Some(target) = state.due_target(capture, launch) {
         let function = capture.driver.function_of(launch.handle);
@@ -153,10 +161,19 @@ pub fn before_launch(capture: &'static Capture, launch: &LaunchCall, correlation
 }
 
 pub fn after_launch(capture: &Capture, launched: bool) -> Result<()> {
-    match UNDER_WAY.try_with(RefCell::take) {
-        Ok(Some((mut state, recording))) => state.recorder.end(capture, recording, launched),
-        _ => Ok(()),
+    if let Ok(Some((mut state, recording))) = UNDER_WAY.try_with(RefCell::take) {
+        super::contain(|| state.recorder.end(capture, recording, launched));
     }
+    let launches = capture.watcher.launches.load(Ordering::Relaxed);
+    if let Some(_no_more_launches) =
+        capture.watcher.lock()?.filter(|state| state.is_time_to_stop(capture, launches))
+    {
+        // A kernel that fails here is the program's own affair; its time is simply missing.
+        let _ = capture.driver.synchronize();
+        super::contain(|| finish(capture, true));
+        system::exit_now();
+    }
+    Ok(())
 }
 
 pub fn finish(capture: &Capture, stopped_early: bool) -> Result<()> {

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 pub enum Statement<'a> {
     Label(&'a str),
+    /// The source line of what follows: the number of a `.file`, and a line in it.
+    Location(u32, usize),
     /// Such as `.reg` or `.pragma`, with its semicolon.
     Directive(Range<usize>),
     Instruction(Instruction<'a>),
@@ -49,6 +51,29 @@ impl<'a> Instruction<'a> {
         self.operands.split(separates).map(str::trim).filter(|operand| !operand.is_empty()).collect()
     }
 
+    /// The registers that it writes.
+    pub fn results(&self) -> Vec<&'a str> {
+        let writes_first = !matches!(
+            self.name(),
+            "st" | "red" | "bra" | "brx" | "call" | "bar" | "barrier" | "cp" | "prefetch" | "nanosleep"
+        );
+        self.operands()
+            .first()
+            .filter(|first| writes_first && !first.starts_with('['))
+            .map_or(Vec::new(), |first| names_in(first).collect())
+    }
+
+    /// The registers and symbols that it reads.
+    pub fn sources(&self) -> Vec<&'a str> {
+        self.operands().into_iter().skip(usize::from(!self.results().is_empty())).flat_map(names_in).collect()
+    }
+
+    /// Whether it computes on integers of at least 32 bits, with the wrap-around of plain arithmetic.
+    pub fn is_plain_integer(&self) -> bool {
+        self.modifiers()
+            .all(|modifier| matches!(modifier, "lo" | "wide" | "s32" | "u32" | "b32" | "s64" | "u64" | "b64"))
+    }
+
     /// The function, or the register, that a `call` names.
     pub fn callee(&self) -> Option<&'a str> {
         (self.name() == "call")
@@ -78,6 +103,11 @@ impl<'a> Instruction<'a> {
     }
 }
 
+fn names_in(operand: &str) -> impl Iterator<Item = &str> {
+    let words = operand.split(|c: char| !c.is_ascii_alphanumeric() && !"_$%.".contains(c));
+    words.filter(|word| word.starts_with(|c: char| !c.is_ascii_digit()))
+}
+
 fn type_bits(modifier: &str) -> Option<u32> {
     match modifier {
         "f16x2" | "bf16x2" => Some(32),
@@ -104,8 +134,16 @@ pub fn statements(code: &str, body: Range<usize>) -> impl Iterator<Item = Statem
                 .find(|c: char| !c.is_ascii_alphanumeric() && !"_$%.".contains(c))
                 .unwrap_or(rest.len())];
             if word == ".loc" {
-                rest = rest.split_once('\n')?.1;
-                continue;
+                let (line, after) = rest.split_once('\n')?;
+                rest = after;
+                let mut numbers = line.split_whitespace().skip(1);
+                match (
+                    numbers.next().and_then(|file| file.parse().ok()),
+                    numbers.next().and_then(|line| line.parse().ok()),
+                ) {
+                    (Some(file), Some(line)) => return Some(Statement::Location(file, line)),
+                    _ => continue,
+                }
             }
             if let Some(after) =
                 rest[word.len()..].trim_start().strip_prefix(':').filter(|after| !after.starts_with(':'))

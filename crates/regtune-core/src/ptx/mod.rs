@@ -5,8 +5,11 @@
 
 mod edit;
 mod instruction;
+pub mod lines;
 mod obstacles;
+pub mod pointers;
 mod scan;
+pub mod thread_index;
 pub mod trace;
 
 pub use edit::Edits;

@@ -17,6 +17,7 @@ patterns! {
     FUNCTION = r"\.(entry|func)\b\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*)?(?:\([^()]*\)\s*)?([A-Za-z0-9_$%]+)\s*(?:\(([^()]*)\))?";
     VARIABLE = r"(\.extern\s+)?\.(?:global|const)\s[^=]*?\.[bsuf]\d+\s+([A-Za-z_$%][A-Za-z0-9_$]*)[^=]*(=)?";
     PARAMETER = r"\.([bsuf]\d+)\s(?:.*\s)?([A-Za-z_$%][A-Za-z0-9_$]*)";
+    FILE = r#"(?m)^\s*\.file\s+(\d+)\s+"((?:[^"\\\n]|\\.)*)""#;
     SYMBOL = r"(?-u)(?:^|[\s{,(=])[A-Za-z_$]";
     BOUND = r"(?-u)\.(maxntid|reqntid|minnctapersm|maxnreg)\s+(\d+(?:\s*,\s*\d+)*)";
 }

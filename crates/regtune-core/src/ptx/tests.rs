@@ -28,7 +28,7 @@ const SAMPLE: &str = r#"// .entry commented_out() { é
     .loc 1 4 0
 $L__BB0_1:
     ld.shared::cta.u32 %r1, [dynamic];
-    ld.global.nc.L1::no_allocate.v4.u32 {%r1, %r2, %r3, %r4}, [%rd1+32];
+    ld.global.L1::no_allocate.v4.u32 {%r1, %r2, %r3, %r4}, [%rd1+32];
     { .param .b64 param0;
       call.uni (retval0),
       helper,

@@ -8,7 +8,8 @@
 use super::instruction::integer;
 use super::{Bounds, Edits, Function, Instruction, Module};
 
-/// The variable that receives two u64: the address of the [`Region`] table, and its length.
+/// The variable that receives four u64: the address and length of the [`Region`] table for reads,
+/// and then of that for writes.
 pub const TABLE_VARIABLE: &str = "regtune_regions";
 
 /// Start, end and address of the cells of one buffer. The table is sorted and not empty.
@@ -39,7 +40,8 @@ fn marks(instruction: &Instruction) -> Option<String> {
     let is_async_copy = instruction.name() == "cp" && instruction.has("global") && !instruction.has("bulk");
     let (bytes, shifts): (u32, &[u32]) = match instruction.name() {
         "cp" if is_async_copy => (integer(instruction.operands().get(2)?)?.try_into().ok()?, &[READ]),
-        _ if !instruction.may_access_global() => return None,
+        // What is read through the read-only cache is not written at all.
+        _ if !instruction.may_access_global() || instruction.has("nc") => return None,
         "ld" | "ldu" => (instruction.access_bytes()?, &[READ]),
         "st" => (instruction.access_bytes()?, &[WRITE]),
         _ => (instruction.access_bytes()?, &[READ, WRITE]),

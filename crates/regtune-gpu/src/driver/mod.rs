@@ -48,6 +48,9 @@ pub struct DeviceInfo {
     pub arch: Arch,
     pub multiprocessors: u32,
     pub l2_bytes: u64,
+    /// Tells this card from others of its model.
+    #[serde(skip)]
+    pub bus: String,
 }
 
 /// The GPUs that the driver shows, or why there are none.
@@ -85,7 +88,13 @@ fn describe(ordinal: i32) -> Result<DeviceInfo> {
         // SAFETY: the result points to a local.
         unsafe { call!(cuDeviceGetAttribute(&mut value, attribute, device)) }.map(|()| value as u32)
     };
+    let place = [
+        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
+        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
+        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
+    ];
     Ok(DeviceInfo {
+        bus: format!("{:x}-{:x}-{:x}", attribute(place[0])?, attribute(place[1])?, attribute(place[2])?),
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
         arch: Arch::new(
             attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,

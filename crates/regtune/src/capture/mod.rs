@@ -7,16 +7,16 @@ mod profile;
 mod program;
 
 pub use folder::Capture;
-pub use program::Program;
+pub use program::{Program, Runner};
 
 use crate::code::{self, Unit};
 use crate::output;
 use crate::selection::Selection;
 use anyhow::{Result, ensure};
 use profile::{Profile, Ranked};
-use program::Runner;
-use regtune_capture::records::{self, Event, KernelName, Plan, Target};
-use regtune_core::capture::{Buffer, Chunk, Digest, FORMAT_VERSION, Kernel, Manifest, Recording};
+
+use regtune_capture::records::{self, Event, KernelName, Target};
+use regtune_core::capture::{Arguments, Buffer, Chunk, Digest, FORMAT_VERSION, Kernel, Manifest, Recording};
 use regtune_core::ranking::Representative;
 use std::fs;
 use std::path::Path;
@@ -55,23 +55,16 @@ struct Wanted {
     target: Target,
 }
 
-/// Captures `program` into `folder`, which exists and is empty.
-pub fn capture(program: &Program, selection: &Selection, cupti: &Path, folder: &Path) -> Result<Capture> {
-    let mut runner = Runner::new(program, folder)?;
-    let mut plan = Plan { cupti: cupti.as_os_str().as_encoded_bytes().into(), ..Plan::default() };
-    match program.stop_after {
-        Some(StopAfter::Launches(launches)) => plan.stop_after_launches = Some(launches),
-        Some(StopAfter::Time(time)) => plan.stop_after_milliseconds = Some(time.as_millis() as u64),
-        None => {}
-    }
-
+/// Captures the runner's program into its folder, which is empty.
+pub fn capture(runner: &mut Runner, selection: &Selection) -> Result<Capture> {
+    let (program, folder) = (runner.program, &runner.capture_folder.clone());
     output::note(format!("running {} to rank its kernels", program.name()));
-    let first_run = runner.run(&plan)?;
+    let first_run = runner.run(program.stop_after, Vec::new())?;
     let profile = Profile::read(&first_run, &program.name())?;
     let mut manifest = Manifest {
         format_version: FORMAT_VERSION,
         command: program.command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
-        stopped_early: profile.stopped_early,
+        stopped_after_launches: profile.stopped_early.then_some(profile.most_launches),
         chunk_bytes: records::CHUNK_BYTES as u64,
         kernels: profile.kernels.iter().map(|ranked| ranked.kernel.clone()).collect(),
     };
@@ -87,11 +80,8 @@ pub fn capture(program: &Program, selection: &Selection, cupti: &Path, folder: &
 
     if !wanted.is_empty() {
         output::note(format!("running it again to record {}", output::count(wanted.len(), "launch")));
-        plan.targets = wanted.iter().map(|wanted| wanted.target.clone()).collect();
-        // Recording takes time, so the second run stops at the same launch rather than the same second.
-        (plan.stop_after_launches, plan.stop_after_milliseconds) =
-            (profile.stopped_early.then_some(profile.most_launches), None);
-        let second_run = runner.run(&plan)?;
+        let second_run =
+            runner.run(same_stop(&manifest), wanted.iter().map(|wanted| wanted.target.clone()).collect())?;
         collect(&second_run, &wanted, &profile, &mut manifest)?;
         for recording in manifest.recordings() {
             keep(&second_run, folder, &records::memory_file(recording.memory_file))?;
@@ -103,6 +93,17 @@ pub fn capture(program: &Program, selection: &Selection, cupti: &Path, folder: &
         keep(&first_run, folder, &records::module_file(module.0))?;
     }
     Capture::create(folder, manifest)
+}
+
+/// Later runs differ in speed, so they stop at the same launch rather than the same second.
+fn same_stop(manifest: &Manifest) -> Option<StopAfter> {
+    manifest.stopped_after_launches.map(StopAfter::Launches)
+}
+
+/// Runs the program as far as it ran for `manifest`, only to time its kernels.
+pub fn time_again(runner: &mut Runner, manifest: &Manifest) -> Result<Vec<Kernel>> {
+    let run = runner.run(same_stop(manifest), Vec::new())?;
+    Ok(Profile::read(&run, &runner.program.name())?.kernels.into_iter().map(|ranked| ranked.kernel).collect())
 }
 
 fn keep(run: &Path, folder: &Path, file: &str) -> Result<()> {
@@ -191,6 +192,20 @@ fn collect(run: &Path, wanted: &[Wanted], profile: &Profile, manifest: &mut Mani
                     outcomes[miss.target as usize] =
                         Err(format!("recording its launch failed: {}", miss.reason))
                 }
+                Event::Arguments(seen) => {
+                    let is_own = |kernel: &Kernel| {
+                        kernel.name == seen.kernel.name && kernel.module() == seen.kernel.module.map(Digest)
+                    };
+                    let index = manifest
+                        .kernels
+                        .iter()
+                        .position(is_own)
+                        .filter(|&index| !profile.kernels[index].has_graph_launches);
+                    if let Some(known) = index.map(|index| &mut manifest.kernels[index].arguments) {
+                        let seen = arguments(seen);
+                        known.get_or_insert(seen.clone()).merge(seen);
+                    }
+                }
                 _ => {}
             }
         }
@@ -205,6 +220,14 @@ fn collect(run: &Path, wanted: &[Wanted], profile: &Profile, manifest: &mut Mani
     }
     ensure!(manifest.validate().is_ok(), "the program's records contradict each other; please report it");
     Ok(())
+}
+
+fn arguments(raw: records::Arguments) -> Arguments {
+    Arguments {
+        constant: raw.constant,
+        overlapping: raw.overlapping.iter().map(|pair| (pair.first as usize, pair.second as usize)).collect(),
+        stray: raw.stray.iter().map(|&parameter| parameter as usize).collect(),
+    }
 }
 
 fn recording(

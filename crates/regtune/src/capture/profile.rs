@@ -22,6 +22,8 @@ pub struct Profile {
 pub struct Ranked {
     pub kernel: Kernel,
     pub representatives: Vec<Representative>,
+    /// A graph's arguments can change unseen.
+    pub has_graph_launches: bool,
     /// What the program's `cudaFuncSetCacheConfig` amounts to.
     pub carveout_percent: Option<u32>,
 }
@@ -69,7 +71,7 @@ impl Profile {
                         profile.stopped_early |= end.stopped_early;
                         profile.most_launches = profile.most_launches.max(end.launches);
                     }
-                    Event::Recording(_) | Event::Miss(_) => {}
+                    Event::Recording(_) | Event::Miss(_) | Event::Arguments(_) => {}
                 }
             }
         }
@@ -137,6 +139,7 @@ impl Tally {
             name: id.name,
             loaded: self.loaded,
             shapes,
+            arguments: None,
             hot: false,
             unrecorded: None,
             recordings: Vec::new(),
@@ -144,7 +147,12 @@ impl Tally {
         // CUfunc_cache: no preference, shared, L1, equal.
         let carveout_percent =
             *[None, Some(100), Some(0), Some(50)].get(usize::from(self.cache_preference)).unwrap_or(&None);
-        Some(Ranked { kernel, representatives: self.times.representatives(), carveout_percent })
+        Some(Ranked {
+            kernel,
+            has_graph_launches: self.times.has_graph_launches(),
+            representatives: self.times.representatives(),
+            carveout_percent,
+        })
     }
 }
 

@@ -2,11 +2,11 @@
 
 use super::StopAfter;
 use super::input::Input;
-use crate::process;
+use crate::{gpu_turn, process};
 use anyhow::{Context, Result, bail, ensure};
-use regtune_capture::records::{FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan};
+use regtune_capture::records::{FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan, Target};
 use regtune_capture::wire::Wire;
-use rustix::fs::{StatVfsMountFlags, statvfs};
+use regtune_gpu::DeviceInfo;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -19,57 +19,69 @@ const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 pub struct Program {
     /// Not empty.
     pub command: Vec<OsString>,
+    /// Its working directory.
+    pub folder: PathBuf,
     pub stop_after: Option<StopAfter>,
     pub ignore_exit_status: bool,
 }
 
 impl Program {
     pub fn name(&self) -> String {
-        self.command[0].to_string_lossy().into_owned()
+        let path = Path::new(&self.command[0]);
+        let is_ours = path.to_string_lossy().contains(process::SCRATCH_PREFIX);
+        if is_ours { "the program".into() } else { path.display().to_string() }
     }
 }
 
 pub struct Runner<'a> {
-    program: &'a Program,
+    pub program: &'a Program,
+    /// The GPU that the program is expected on.
+    device: &'a DeviceInfo,
+    cupti: Vec<u8>,
     /// The runs' folders are made here, so that their files can be moved into the capture.
-    capture_folder: PathBuf,
-    /// Holds the library. Unlike the capture, it must be on a file system that allows execution.
-    scratch: TempDir,
+    pub capture_folder: PathBuf,
+    library: PathBuf,
+    _scratch: TempDir,
     input: Input,
     runs: Vec<TempDir>,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(program: &'a Program, capture_folder: &Path) -> Result<Self> {
+    pub fn new(
+        program: &'a Program,
+        device: &'a DeviceInfo,
+        cupti: &Path,
+        capture_folder: &Path,
+    ) -> Result<Self> {
         ensure!(
             env::var_os(INJECTION_VARIABLE).is_none_or(|value| value.is_empty()),
             "{INJECTION_VARIABLE} is already set, as it is under a profiler. Unset it; the driver loads one tool at a time"
         );
         let scratch = process::scratch_folder()?;
-        ensure!(
-            !statvfs(scratch.path())?.f_flag.contains(StatVfsMountFlags::NOEXEC),
-            "{} does not allow programs to run. Set TMPDIR to a place that does",
-            env::temp_dir().display()
-        );
-        let input = Input::new(&scratch.path().join("input"))?;
-        let runner = Self {
+        let (library, input) =
+            (process::unpack_library(scratch.path())?, Input::new(&scratch.path().join("input"))?);
+        let (cupti, capture_folder) =
+            (cupti.as_os_str().as_encoded_bytes().into(), capture_folder.canonicalize()?);
+        Ok(Self {
             program,
-            capture_folder: capture_folder.canonicalize()?,
-            scratch,
+            device,
+            cupti,
+            capture_folder,
+            library,
+            _scratch: scratch,
             input,
             runs: Vec::new(),
-        };
-        fs::write(runner.library(), regtune_capture::LIBRARY)
-            .context("cannot unpack the capture library; free some space or set TMPDIR")?;
-        Ok(runner)
-    }
-
-    fn library(&self) -> PathBuf {
-        self.scratch.path().join("libregtune_capture.so")
+        })
     }
 
     /// Returns the folder of the run's records, which lasts as long as the runner.
-    pub fn run(&mut self, plan: &Plan) -> Result<PathBuf> {
+    pub fn run(&mut self, stop_after: Option<StopAfter>, targets: Vec<Target>) -> Result<PathBuf> {
+        let mut plan = Plan { cupti: self.cupti.clone(), targets, ..Plan::default() };
+        match stop_after {
+            Some(StopAfter::Launches(launches)) => plan.stop_after_launches = Some(launches),
+            Some(StopAfter::Time(time)) => plan.stop_after_milliseconds = Some(time.as_millis() as u64),
+            None => {}
+        }
         self.runs.push(process::private_folder_in(&self.capture_folder)?);
         let folder = self.runs[self.runs.len() - 1].path().to_owned();
         fs::write(folder.join(PLAN_FILE), plan.encoded())
@@ -79,10 +91,12 @@ impl<'a> Runner<'a> {
         let mut command = Command::new(&self.program.command[0]);
         command
             .args(&self.program.command[1..])
-            .env(INJECTION_VARIABLE, self.library())
+            .env(INJECTION_VARIABLE, &self.library)
             .env(FOLDER_VARIABLE, &folder);
         // Standard output is for results.
         command.stdin(self.input.for_next_run()?).stdout(io::stderr());
+        command.current_dir(&self.program.folder);
+        let _turn = gpu_turn::take(self.device)?;
         let mut child = process::spawn(&mut command).context(self.start_failure())?;
         // The command holds the read end of the input's pipe, which must close when the program ends.
         drop(command);
@@ -107,7 +121,7 @@ impl<'a> Runner<'a> {
 
     fn judge(&self, status: ExitStatus) -> Result<()> {
         let name = self.program.name();
-        let run = if self.runs.len() == 1 { "" } else { " in its second run" };
+        let run = if self.runs.len() == 2 { " in its second run" } else { "" };
         if let Some(signal) = status.signal() {
             let signal =
                 signal_hook::low_level::signal_name(signal).map_or(format!("signal {signal}"), String::from);

@@ -1,7 +1,7 @@
 //! `regtune capture`.
 
 use super::Status;
-use crate::capture::{self, Capture, Program, StopAfter};
+use crate::capture::{self, Capture, Program, Runner, StopAfter};
 use crate::output::{self, count, table};
 use crate::process;
 use crate::selection::Selection;
@@ -51,8 +51,8 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn program(&self, command: Vec<OsString>) -> Program {
-        Program { command, stop_after: self.stop_after, ignore_exit_status: self.ignore_exit_status }
+    pub fn program(&self, command: Vec<OsString>, folder: PathBuf) -> Program {
+        Program { command, folder, stop_after: self.stop_after, ignore_exit_status: self.ignore_exit_status }
     }
 }
 
@@ -68,15 +68,19 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let destination = path::absolute(&arguments.output)?;
     let destination = destination.canonicalize().unwrap_or(destination);
     ensure_replaceable(&destination)?;
-    devices()?;
+    let devices = devices()?;
     let cupti = Toolkit::locate(arguments.toolkit.as_deref())?.cupti()?;
 
     // The capture gets its name only when it is whole.
     let parent = destination.parent().context("--output cannot be the root folder")?;
     fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
     let draft = process::private_folder_in(parent)?;
-    let program = arguments.running.program(arguments.command);
-    let manifest = capture::capture(&program, &arguments.selection, &cupti, draft.path())?.manifest;
+    let program = arguments.running.program(arguments.command, ".".into());
+    let manifest = capture::capture(
+        &mut Runner::new(&program, &devices[0], &cupti, draft.path())?,
+        &arguments.selection,
+    )?
+    .manifest;
     process::stop_if_interrupted()?;
     ensure_replaceable(&destination)?;
     let replaced = process::private_folder_in(parent)?;
@@ -118,7 +122,9 @@ fn print_json(manifest: &Manifest) -> Result<()> {
         })
     };
     let kernels: Vec<_> = manifest.kernels.iter().map(kernel).collect();
-    output::json(&json!({ "format_version": 1, "stopped_early": manifest.stopped_early, "kernels": kernels }))
+    output::json(
+        &json!({ "format_version": 1, "stopped_early": manifest.stopped_after_launches.is_some(), "kernels": kernels }),
+    )
 }
 
 fn summary(manifest: &Manifest, folder: &Path) -> String {

@@ -76,7 +76,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
 }
 
 /// The user's flags, with an architecture unless they have one.
-fn with_architecture(flags: &[String], chosen: Option<Arch>) -> Result<Vec<String>> {
+pub fn with_architecture(flags: &[String], chosen: Option<Arch>) -> Result<Vec<String>> {
     if toolkit::names_architecture(flags) {
         return Ok(flags.to_vec());
     }

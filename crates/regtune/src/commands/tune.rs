@@ -2,29 +2,61 @@
 
 use super::Status;
 use super::capture::{Running, devices};
-use crate::capture::{self, Capture};
+use super::sweep::with_architecture;
+use crate::capture::{self, Capture, Program, Runner};
+use crate::project::{PatchFile, Project};
 use crate::ptxas::Ptxas;
 use crate::selection::Selection;
 use crate::toolkit::Toolkit;
 use crate::{output, process, tune};
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use regtune_core::arch::Arch;
+use regtune_core::settings::Lever;
 use regtune_gpu::Cache;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-/// Find the fastest register setting for each hot kernel, by measuring on the GPU
+/// Find the fastest settings for each hot kernel by measuring on the GPU, and write them as a patch
 #[derive(clap::Args)]
 #[command(
-    override_usage = "regtune tune [OPTIONS] -- PROGRAM [ARGS]...\n       regtune tune [OPTIONS] CAPTURE",
+    override_usage = "regtune tune [OPTIONS] -- PROGRAM [ARGS]...\n       regtune tune [OPTIONS] FILE.cu [-- ARGS...]\n       regtune tune [OPTIONS] CAPTURE",
     after_help = "Examples:
   regtune tune -- ./solver 4096
-  regtune tune --kernel momentum --stop-after 10s --variants -- ./solver 4096
+  regtune tune --build make --patch fast.patch -- ./solver 4096
+  regtune tune --patch fast.patch --without constants solver.cu -- 4096
   regtune tune --json solver.capture"
 )]
 pub struct Arguments {
-    /// A folder made by `regtune capture`
-    #[arg(conflicts_with_all = ["command", "stop_after", "ignore_exit_status"], required_unless_present = "command")]
-    capture: Option<PathBuf>,
+    /// A folder made by `regtune capture`, or a .cu file that is a whole program
+    #[arg(value_name = "CAPTURE|FILE.cu", required_unless_present = "command")]
+    input: Option<PathBuf>,
+    /// The command that builds the program. It runs in a copy of the working directory
+    #[arg(long, value_name = "CMD")]
+    build: Option<String>,
+    /// Take the nvcc commands from here [default: compile_commands.json in . or build]
+    #[arg(long, value_name = "FILE", conflicts_with = "build")]
+    compile_commands: Option<PathBuf>,
+    /// Flags for building FILE.cu
+    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, default_value = "-O2")]
+    nvcc_flags: String,
+    /// Write the edits as a diff for `patch -p1`
+    #[arg(long, value_name = "FILE")]
+    patch: Option<PathBuf>,
+    /// Try only these levers
+    #[arg(long, value_name = "LEVERS", value_delimiter = ',', value_parser = lever())]
+    only: Vec<Lever>,
+    /// Leave these levers out
+    #[arg(long, value_name = "LEVERS", value_delimiter = ',', value_parser = lever(), hide_possible_values = true)]
+    without: Vec<Lever>,
+    /// Also try edits that change rounding, and allow this relative error, such as 1e-6
+    #[arg(long, value_name = "ERROR", value_parser = tolerance)]
+    tolerance: Option<f64>,
+    /// The time for searching, such as 90s or 5m. Each kernel gets at least one round
+    #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
+    budget: Duration,
     #[command(flatten)]
     selection: Selection,
     #[command(flatten)]
@@ -47,7 +79,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// The program and its arguments. It runs twice
+    /// The program and its arguments. It runs twice, and once more to prove a patch
     #[arg(last = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
@@ -62,43 +94,188 @@ enum CacheChoice {
     Cold,
 }
 
-pub fn run(arguments: Arguments) -> Result<Status> {
-    process::supervise()?;
-    let saved = arguments.capture.as_deref().map(|folder| {
+fn lever() -> impl TypedValueParser<Value = Lever> {
+    let named = |name: String| {
+        Lever::NAMED.into_iter().find(|(own, _)| *own == name).expect("one of the possible values").1
+    };
+    PossibleValuesParser::new(Lever::NAMED.map(|(name, _)| name)).map(named)
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|error| *error > 0.0 && *error < 1.0)
+        .ok_or("expected a number between 0 and 1, such as 1e-6")
+}
+
+fn duration(text: &str) -> Result<Duration, &'static str> {
+    let units = [("s", 1.0), ("m", 60.0), ("h", 3600.0), ("", 1.0)];
+    let seconds = units
+        .into_iter()
+        .find_map(|(unit, seconds)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * seconds));
+    seconds
+        .filter(|seconds| *seconds < 1e9)
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+        .ok_or("expected a time such as 90s or 5m")
+}
+
+impl Arguments {
+    fn source_file(&self) -> Option<&Path> {
+        self.input
+            .as_deref()
+            .filter(|input| input.extension().is_some_and(|extension| extension == "cu") && !input.is_dir())
+    }
+
+    fn database(&self) -> Option<PathBuf> {
+        let usual = || {
+            ["compile_commands.json", "build/compile_commands.json"]
+                .into_iter()
+                .map(PathBuf::from)
+                .find(|path| path.is_file())
+        };
+        self.compile_commands.clone().or_else(usual)
+    }
+
+    fn options(&self) -> Result<tune::Options> {
+        let rounding =
+            self.only.iter().find(|lever| lever.changes_rounding()).filter(|_| self.tolerance.is_none());
+        ensure!(
+            rounding.is_none(),
+            "{} changes rounding, so it needs --tolerance",
+            rounding.map_or("", |lever| lever.name())
+        );
+        let is_on = |lever: &Lever| {
+            (self.only.is_empty() || self.only.contains(lever))
+                && !self.without.contains(lever)
+                && (self.tolerance.is_some() || !lever.changes_rounding())
+        };
+        let levers: BTreeSet<Lever> =
+            Lever::NAMED.into_iter().map(|(_, lever)| lever).filter(is_on).collect();
+        ensure!(
+            levers.iter().any(|&lever| lever != Lever::SharedSpilling),
+            "no lever is left to try; shared-spilling works only beside registers"
+        );
+        let cache = match self.cache {
+            CacheChoice::Auto => None,
+            CacheChoice::Warm => Some(Cache::Warm),
+            CacheChoice::Cold => Some(Cache::Cold),
+        };
+        Ok(tune::Options {
+            cache,
+            device: self.device,
+            levers,
+            tolerance: self.tolerance,
+            budget: self.budget,
+            against_itself: self.against_itself,
+        })
+    }
+
+    fn saved_capture(&self) -> Result<Option<Capture>> {
+        let Some(folder) = self.input.as_deref().filter(|_| self.source_file().is_none()) else {
+            return Ok(None);
+        };
         ensure!(
             !folder.is_file(),
             "{0} is not a capture folder. To tune a program, write: regtune tune -- {0}",
             folder.display()
         );
+        ensure!(self.command.is_empty(), "give either a capture or a program after --, not both");
         let capture = Capture::open(folder)?;
-        capture.check_contents().map(|()| capture)
-    });
-    let saved = saved.transpose()?;
+        capture.check_contents().map(|()| Some(capture))
+    }
+
+    fn project(&self, gpu: Arch) -> Result<Option<Project>> {
+        let root = &Path::new(".").canonicalize().context("the working directory is gone")?;
+        if let Some(source) = self.source_file() {
+            let flags = shlex::split(&self.nvcc_flags).context("--nvcc-flags has an open quote")?;
+            let nvcc = Toolkit::locate(self.toolkit.as_deref())?.tool("nvcc")?;
+            return Project::from_file(root, nvcc, source, &with_architecture(&flags, Some(gpu))?).map(Some);
+        }
+        if let Some(command) = &self.build {
+            return Project::from_build(root, command).map(Some);
+        }
+        match self.database().map(|path| Project::from_database(root, &path)) {
+            // A database that happens to lie here need not be about this program.
+            Some(Err(error)) if self.compile_commands.is_none() && self.patch.is_none() => {
+                output::note(format!("going on without the source: {error:#}"));
+                Ok(None)
+            }
+            project => project.transpose(),
+        }
+    }
+
+    /// The program as it is run: the project's build of it, where there is one.
+    fn program(&self, project: Option<&Project>) -> Program {
+        let mut command = self.command.clone();
+        match (project.and_then(Project::built_program), project, command.first_mut()) {
+            (Some(built), ..) => command.insert(0, built.into()),
+            (None, Some(project), Some(first)) => *first = project.path_in_tree(first.as_ref()).into(),
+            _ => {}
+        }
+        self.running.program(command, project.map_or(Path::new("."), Project::tree).into())
+    }
+}
+
+pub fn run(arguments: Arguments) -> Result<Status> {
+    process::supervise()?;
+    let options = arguments.options()?;
+    let is_built_twice = arguments.source_file().is_some()
+        && (arguments.build.is_some() || arguments.compile_commands.is_some());
+    ensure!(
+        !is_built_twice,
+        "regtune builds a .cu file itself. With --build or --compile-commands, name the program after --"
+    );
+    let has_source =
+        arguments.source_file().is_some() || arguments.build.is_some() || arguments.database().is_some();
+    ensure!(
+        has_source || arguments.patch.is_none(),
+        "--patch needs the source. Add --build CMD or --compile-commands FILE, or name a .cu file"
+    );
+    let patch_file = arguments.patch.as_deref().map(PatchFile::new).transpose()?;
+    let saved = arguments.saved_capture()?;
     let devices = devices()?;
-    let toolkit = Toolkit::locate(arguments.toolkit.as_deref())?;
+    let project = arguments.project(devices[0].arch)?;
+    let toolkit = Toolkit::locate(arguments.toolkit.as_deref())?
+        .preferring(project.as_ref().and_then(Project::toolkit));
     let ptxas = Ptxas::find(&toolkit)?;
 
-    let scratch = process::scratch_folder()?;
-    let capture = match saved {
-        Some(capture) => capture,
-        None => capture::capture(
-            &arguments.running.program(arguments.command),
-            &arguments.selection,
-            &toolkit.cupti()?,
-            scratch.path(),
-        )?,
+    let (scratch, program) = (process::scratch_folder()?, arguments.program(project.as_ref()));
+    let (capture, mut runner) = match saved {
+        Some(capture) => (capture, None),
+        None => {
+            let mut runner = Runner::new(&program, &devices[0], &toolkit.cupti()?, scratch.path())?;
+            (capture::capture(&mut runner, &arguments.selection)?, Some(runner))
+        }
     };
-    let cache = match arguments.cache {
-        CacheChoice::Auto => None,
-        CacheChoice::Warm => Some(Cache::Warm),
-        CacheChoice::Cold => Some(Cache::Cold),
+    let job = tune::Job {
+        capture: &capture,
+        selection: &arguments.selection,
+        options: &options,
+        ptxas: &ptxas,
+        devices: &devices,
+        project: project.as_ref(),
     };
-    let options = tune::Options { cache, device: arguments.device, against_itself: arguments.against_itself };
-    let report = tune::tune(&capture, &arguments.selection, &options, &ptxas, &devices)?;
+    let (mut report, diff) = tune::tune(&job, runner.as_mut())?;
+
+    process::stop_if_interrupted()?;
+    if let Some(file) = patch_file {
+        file.write(&diff)?;
+    }
+    report.notes.extend(patch_note(arguments.patch.as_deref(), &diff));
     if arguments.json {
         output::json(&report)
     } else {
         output::text(&tune::render(&report, arguments.variants))
     }?;
     Ok(Status::Done)
+}
+
+fn patch_note(file: Option<&Path>, diff: &[u8]) -> Option<String> {
+    let name = file.map(|path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned());
+    match (name, diff.is_empty()) {
+        (Some(name), false) => Some(format!("Apply the edits with: patch -p1 < {name}")),
+        (Some(name), true) => Some(format!("{name} is empty, because no edit to the source gains.")),
+        (None, false) => Some("--patch FILE writes these edits as a diff.".into()),
+        (None, true) => None,
+    }
 }

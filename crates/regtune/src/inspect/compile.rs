@@ -5,33 +5,21 @@ use crate::ptxas::{Job, Ptxas};
 use crate::toolkit::{self, Toolkit};
 use crate::{code, process};
 use anyhow::{Context, Result, anyhow};
-use regex::Regex;
 use regtune_core::cubin::Cubin;
 use regtune_core::listing::{Calls, Intent};
+use regtune_core::ptxas_options::without_paths;
 use regtune_core::{log, ptx};
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
-use std::sync::LazyLock;
-
-/// A binary can record any options for ptxas, including ones that write files. Only these are obeyed.
-static CODE_OPTIONS: LazyLock<Regex> = LazyLock::new(|| {
-    let valued = "maxrregcount|register-usage-level|regUsageLevel|fmad|opt-level|O|dlcm|def-load-cache";
-    let plain = "compile-only|device-debug|dont-merge-basicblocks|override-directive-values|g|c";
-    let pattern = format!(r"(?:^|\s)--?(?:(?:{valued})[ =]*(?:[0-9]+|true|false|c[agsv])|{plain})\b");
-    Regex::new(&pattern).expect("the pattern is valid")
-});
 
 /// `recorded_options` are those that the build gave to ptxas.
 pub fn ptx(text: &str, recorded_options: &str, options: &Options) -> Result<Reading> {
     let module = ptx::Module::parse(text)?;
     let arch = options.arch.map_or(module.target, |device| code::own_arch(module.target, device));
 
-    let recorded = CODE_OPTIONS
-        .find_iter(recorded_options)
-        .flat_map(|found| found.as_str().split_whitespace())
-        .map(String::from);
-    let arguments: Vec<String> = recorded.chain(options.compiler_flags.iter().cloned()).collect();
+    let recorded = without_paths(recorded_options.split_whitespace().map(String::from).collect());
+    let arguments = [recorded, options.compiler_flags.clone()].concat();
 
     let ptxas = Ptxas::find(&Toolkit::locate(options.toolkit.as_deref())?)?;
     let cubin = ptxas.assemble(&Job { ptx: text, arch, entry: None, options: &arguments })?;

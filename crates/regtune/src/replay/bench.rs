@@ -4,13 +4,15 @@ use super::WORKER_COMMAND;
 use super::protocol::{Channel, Reply, Request};
 use crate::process;
 use anyhow::{Result, bail};
+use regtune_core::deviation::Rounding;
 use regtune_core::search::Stopwatch;
-use regtune_gpu::{Cache, Checks, Error, Mismatch};
+use regtune_gpu::{Cache, Checks, Comparison, Error, LaunchChange, Mismatch};
 use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
 use std::{env, fmt};
 
 /// The version that is the program's own code.
@@ -39,10 +41,19 @@ pub struct Bench<'a> {
     pub checks: Checks,
     pub cache: Cache,
     /// The code of each admitted version, so that a new process can be given it again.
-    admitted: HashMap<usize, &'a [u8]>,
+    admitted: HashMap<usize, Entrant>,
+    /// How far each verified version was off, where the user allows rounding to differ.
+    pub errors: HashMap<usize, f64>,
     /// Those that the present process has.
     loaded: HashSet<usize>,
     pub rejections: HashMap<usize, Rejection>,
+}
+
+/// A version, with how it is launched and judged.
+pub struct Entrant {
+    pub cubin: Arc<[u8]>,
+    pub launch: LaunchChange,
+    pub rounding: Option<Rounding>,
 }
 
 pub enum Preparation<'a> {
@@ -125,6 +136,7 @@ impl Replayer {
                     admitted,
                     loaded,
                     rejections,
+                    errors: HashMap::new(),
                 }))
             }
             Reply::Failed(error) => Preparation::Failed(error),
@@ -154,10 +166,10 @@ impl Drop for Worker {
     }
 }
 
-impl<'a> Bench<'a> {
+impl Bench<'_> {
     /// Verifies a version. If it is refused, `rejections` says why.
-    pub fn admit(&mut self, version: usize, code: &'a [u8]) -> Result<bool> {
-        self.admitted.insert(version, code);
+    pub fn admit(&mut self, version: usize, entrant: Entrant) -> Result<bool> {
+        self.admitted.insert(version, entrant);
         self.load(version)
     }
 
@@ -178,20 +190,29 @@ impl<'a> Bench<'a> {
             self.loaded = HashSet::from([ORIGINAL]);
         }
         if self.loaded.insert(version) {
-            match self.replayer.ask(&Request::Verify { version }, self.admitted[&version])? {
-                Reply::Verified(Some(mismatch)) => {
-                    self.rejections.insert(version, Rejection::WrongOutput(mismatch))
+            let Entrant { cubin, launch, rounding } = &self.admitted[&version];
+            match self
+                .replayer
+                .ask(&Request::Verify { version, launch: *launch, rounding: *rounding }, cubin)?
+            {
+                Reply::Verified(Comparison::Matches { largest_error }) => {
+                    self.errors.insert(version, largest_error);
                 }
-                Reply::Failed(error) => self.rejections.insert(version, Rejection::Failed(error)),
-                _ => None,
-            };
+                Reply::Verified(Comparison::Differs(mismatch)) => {
+                    drop(self.rejections.insert(version, Rejection::WrongOutput(mismatch)))
+                }
+                Reply::Failed(error) => drop(self.rejections.insert(version, Rejection::Failed(error))),
+                _ => bail!("the replay process answered out of turn"),
+            }
         }
         Ok(!self.rejections.contains_key(&version))
     }
 
     /// Verifies a version once more, which catches some that are wrong only now and then.
     pub fn verify_again(&mut self, version: usize) -> Result<bool> {
-        self.loaded.remove(&version);
+        if version != ORIGINAL {
+            self.loaded.remove(&version);
+        }
         self.load(version)
     }
 }

@@ -4,7 +4,7 @@ mod bench;
 mod protocol;
 mod worker;
 
-pub use bench::{Bench, ORIGINAL, Preparation, Rejection, Replayer};
+pub use bench::{Bench, Entrant, ORIGINAL, Preparation, Rejection, Replayer};
 pub use worker::serve;
 
 /// The hidden command that turns regtune into the child.

@@ -1,7 +1,8 @@
 //! The messages between regtune and its replay process: a line of JSON, then any code it announces.
 
 use anyhow::Result;
-use regtune_gpu::{Cache, Checks, Mismatch};
+use regtune_core::deviation::Rounding;
+use regtune_gpu::{Cache, Checks, Comparison, LaunchChange};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -18,6 +19,8 @@ pub enum Request {
     /// Carries the code. Loads it, runs it once and compares its result.
     Verify {
         version: usize,
+        launch: LaunchChange,
+        rounding: Option<Rounding>,
     },
     Sample {
         version: usize,
@@ -29,7 +32,7 @@ pub enum Request {
 pub enum Reply {
     Ready,
     Checked(Checks),
-    Verified(Option<Mismatch>),
+    Verified(Comparison),
     Microseconds(f64),
     /// The process is of no more use.
     Failed(regtune_gpu::Error),

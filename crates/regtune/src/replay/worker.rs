@@ -5,7 +5,7 @@ use super::ORIGINAL;
 use super::protocol::{Channel, Reply, Request};
 use crate::capture::Capture;
 use anyhow::Result;
-use regtune_gpu::{Checks, Code, Error, Gpu, Replay};
+use regtune_gpu::{Checks, Code, Comparison, Error, Gpu, LaunchChange, Replay};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use std::collections::HashMap;
 use std::io;
@@ -54,15 +54,15 @@ fn answer<'a>(
             let ready = prepared.insert(prepare(gpu, capture, kernel, recording, known, code)?);
             Ok(Reply::Checked(ready.checks.clone()))
         }
-        Request::Verify { version } => {
+        Request::Verify { version, launch, rounding } => {
             let Prepared { versions, replay, checks } = prepared.as_mut().expect("Prepare comes first");
-            let code = replay.load(code)?;
-            let mismatch = match checks {
-                Checks::Passed(oracle) => replay.verify(&code, oracle)?,
-                _ => replay.run(&code).map(|()| None)?,
+            let code = replay.load(code, &launch)?;
+            let comparison = match checks {
+                Checks::Passed(oracle) => replay.verify(&code, oracle, rounding)?,
+                _ => replay.run(&code).map(|()| Comparison::Matches { largest_error: 0.0 })?,
             };
             versions.insert(version, code);
-            Ok(Reply::Verified(mismatch))
+            Ok(Reply::Verified(comparison))
         }
         Request::Sample { version, cache } => {
             let Prepared { versions, replay, checks } = prepared.as_ref().expect("Prepare comes first");
@@ -94,7 +94,7 @@ fn prepare<'a>(
     )?;
     let image =
         capture.module(kernel.module().expect("a recorded kernel has a module")).map_err(unreadable)?;
-    let original = replay.load(&image)?;
+    let original = replay.load(&image, &LaunchChange::default())?;
     let checks = match known {
         Some(checks) => replay.run(&original).map(|()| checks)?,
         None => replay.check(&original)?,

@@ -2,9 +2,9 @@
 
 use super::report::{KernelReport, Measured, Report, Status, VariantReport, Verdict};
 use crate::output::{count, known, table};
+use regtune_core::levers::registers::Place;
 use regtune_core::names;
 use regtune_core::occupancy::percent;
-use regtune_core::settings::Place;
 use regtune_core::statistics::Speedup;
 use regtune_gpu::Cache;
 
@@ -28,19 +28,23 @@ pub fn render(report: &Report, with_variants: bool) -> String {
     }
     for kernel in &report.kernels {
         text += &format!("\n{}: {}\n", names::short(&kernel.name), headline(kernel));
-        let variants =
-            (with_variants && !kernel.variants.is_empty()).then(|| variant_table(&kernel.variants));
+        let variants = (with_variants && !kernel.variants.is_empty()).then(|| {
+            let not_tried = kernel
+                .not_tried
+                .iter()
+                .map(|own| format!("Not tried, {}: {}.\n", own.lever.name(), own.reason));
+            variant_table(&kernel.variants) + &not_tried.collect::<String>()
+        });
         for line in
             details(kernel).iter().map(String::as_str).chain(variants.iter().flat_map(|table| table.lines()))
         {
             text += &format!("  {line}\n");
         }
     }
-    let is_any_faster = report.kernels.iter().any(|kernel| kernel.verdict == Verdict::Faster);
-    let caveat = is_any_faster.then_some(
-        "Variants were built from the program's PTX. After pasting, rebuild and tune again to confirm.",
-    );
-    let notes: Vec<&str> = report.notes.iter().map(String::as_str).chain(caveat).collect();
+    let mut notes = report.notes.clone();
+    if report.kernels.iter().any(|kernel| kernel.verdict == Verdict::Faster && !kernel.confirmed) {
+        notes.push("Unconfirmed results were built from the program's PTX. With --build, they are built from its source, and end in a patch.".into());
+    }
     if notes.is_empty() { text } else { format!("{text}\n{}\n", notes.join("\n")) }
 }
 
@@ -54,6 +58,7 @@ fn summary(kernel: &KernelReport) -> Vec<String> {
         known(best.and(main).and_then(|main| main.best_microseconds).map(time)),
         known(best.map(|best| speedup(best.speedup))),
         match kernel.verdict {
+            Verdict::Faster if kernel.confirmed => "faster, confirmed",
             Verdict::Faster => "faster",
             Verdict::Keep => "keep",
             Verdict::Unverified => "unverified",
@@ -64,7 +69,12 @@ fn summary(kernel: &KernelReport) -> Vec<String> {
 }
 
 fn headline(kernel: &KernelReport) -> String {
-    let winner = kernel.variants.iter().find(|variant| Some(variant.settings) == kernel.settings);
+    let winner = kernel.variants.iter().rev().find(|variant| {
+        kernel
+            .settings
+            .as_ref()
+            .is_some_and(|own| variant.settings == *own || variant.same_code.contains(own))
+    });
     match (kernel.verdict, winner) {
         (Verdict::Faster, Some(winner)) => {
             let (old, new) = (kernel.variants[0].resources, winner.resources);
@@ -74,7 +84,8 @@ fn headline(kernel: &KernelReport) -> String {
                 old.registers, new.registers
             )
         }
-        (Verdict::Keep, Some(as_is)) => {
+        (Verdict::Keep, Some(_)) => {
+            let as_is = &kernel.variants[0];
             format!("keep its {} registers; {}", as_is.resources.registers, kernel.reason)
         }
         _ => kernel.reason.clone(),
@@ -91,12 +102,37 @@ fn details(kernel: &KernelReport) -> Vec<String> {
         };
         format!("{place:<26}{}", paste.text)
     });
-    let mut lines: Vec<String> = paste.collect();
+    let mut lines: Vec<String> = paste.filter(|_| !kernel.confirmed).collect();
+    if kernel.confirmed || kernel.contributions.len() > 1 {
+        let adds = |speedup: Option<f64>| speedup.map_or("needed".into(), |speedup| format!("{speedup:.2}x"));
+        lines.extend(
+            kernel.contributions.iter().map(|part| format!("{:>6}  {}", adds(part.speedup), part.settings)),
+        );
+    }
+    lines.extend(kernel.constants.iter().map(|constants| {
+        format!(
+            "Without the fast path the best gain is {:.2}x. With it, other arguments run at {:.2}x.",
+            constants.speedup_without, constants.general_path_speedup
+        )
+    }));
+    lines.extend(
+        kernel
+            .largest_error
+            .map(|error| format!("Rounding differs: the largest error is {error:.1e} of the largest value.")),
+    );
+    if let Some(own) = kernel.in_program.filter(|_| kernel.verdict == Verdict::Faster) {
+        lines.push(format!(
+            "In the patched program: {} -> {} a launch, {:.2}x.",
+            time(own.microseconds),
+            time(own.patched_microseconds),
+            own.speedup
+        ));
+    }
     if let Some(best) = kernel.best.as_ref().filter(|_| kernel.verdict != Verdict::Faster) {
         let label = if kernel.verdict == Verdict::Keep { "Best" } else { "Best, with unchecked output" };
         lines.push(format!("{label}: {} at {}.", best.settings, speedup(best.speedup)));
     }
-    lines.extend(kernel.measured.iter().map(|measured| launch(measured, kernel.measured.len() > 1)));
+    lines.extend(kernel.measured.iter().map(|measured| launch(measured, kernel)));
     if let Some(compiler) = &kernel.compiler {
         lines.push(format!(
             "The program's code is from {} and differs from the local build. Recompiling alone gives {}; settings are measured on top of that.",
@@ -105,22 +141,31 @@ fn details(kernel: &KernelReport) -> Vec<String> {
         ));
     }
     let rejected = kernel.variants.iter().filter(|variant| variant.status != Status::CannotLaunch);
+    let rejected: Vec<String> = rejected
+        .filter_map(|variant| Some(format!("{} ({})", variant.settings, variant.detail.as_ref()?)))
+        .collect();
     lines.extend(
-        rejected.filter_map(|variant| {
-            Some(format!("Rejected {}: {}.", variant.settings, variant.detail.as_ref()?))
-        }),
+        rejected
+            .first()
+            .map(|first| format!("Rejected {}, such as {first}.", count(rejected.len(), "variant"))),
     );
+    lines.extend(kernel.advice.iter().map(|advice| {
+        format!("Advice: {} would add {}, but {}.", advice.settings, speedup(advice.speedup), advice.reason)
+    }));
     lines.extend(kernel.notes.iter().cloned());
     lines
 }
 
-fn launch(measured: &Measured, with_times: bool) -> String {
+fn launch(measured: &Measured, kernel: &KernelReport) -> String {
     let cache = if measured.cache == Cache::Warm { "warm" } else { "cold" };
     let mut line = format!("Grid {}, block {}, {cache} L2 cache", measured.shape.grid, measured.shape.block);
-    if let Some(best) = measured.best_microseconds.filter(|_| with_times) {
+    if let Some(best) = measured.best_microseconds.filter(|_| kernel.measured.len() > 1) {
         line += &format!(", {} -> {}", time(measured.microseconds), time(best));
     }
     let Some(verification) = &measured.verification else { return line + "." };
+    if kernel.largest_error.is_some() {
+        return line + ".";
+    }
     let largest = verification
         .tolerances
         .iter()

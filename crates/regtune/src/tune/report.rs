@@ -4,8 +4,9 @@ use crate::replay::Rejection;
 use crate::variants::{Refusal, Resources, Variant};
 use regtune_core::capture::{Kernel, Manifest, Shape};
 use regtune_core::deviation::Tolerance;
+use regtune_core::levers::registers::Paste;
 use regtune_core::names;
-use regtune_core::settings::{Paste, Settings};
+use regtune_core::settings::{Lever, Settings};
 use regtune_core::statistics::Speedup;
 use regtune_gpu::{Cache, DeviceInfo, Error};
 use serde::Serialize;
@@ -22,6 +23,8 @@ pub struct Report {
     pub kernels: Vec<KernelReport>,
     /// How many more ran, but were not selected.
     pub other_kernels: usize,
+    /// The diff, where the source is known. `--patch` writes its exact bytes.
+    pub patch: Option<String>,
     pub notes: Vec<String>,
 }
 
@@ -54,6 +57,17 @@ pub struct KernelReport {
     pub paste: Vec<Paste>,
     /// The best variant, timed afresh, whatever the verdict.
     pub best: Option<Best>,
+    /// What each lever in the settings adds to the others.
+    pub contributions: Vec<Contribution>,
+    pub constants: Option<ConstantsReport>,
+    /// Of settings that change rounding, as a fraction of the largest value that differs.
+    pub largest_error: Option<f64>,
+    /// Gains that were measured, and cannot go into the patch.
+    pub advice: Vec<Advice>,
+    pub not_tried: Vec<NotTried>,
+    /// Where it is written: "src/solver.cu:12".
+    pub source: Option<String>,
+    pub in_program: Option<InProgram>,
     pub measured: Vec<Measured>,
     pub compiler: Option<Compiler>,
     pub self_check: Option<SelfCheck>,
@@ -68,6 +82,46 @@ pub struct Best {
     pub settings: Settings,
     #[serde(flatten)]
     pub speedup: Speedup,
+}
+
+#[derive(Clone, Serialize)]
+pub struct Contribution {
+    pub settings: Settings,
+    /// None if the others do not work without it.
+    pub speedup: Option<f64>,
+}
+
+/// A fast path pays only for the values that it checks for.
+#[derive(Serialize)]
+pub struct ConstantsReport {
+    /// Of the best settings that have no fast path.
+    pub speedup_without: f64,
+    /// Of the patched kernel on its general path, which other arguments take.
+    pub general_path_speedup: f64,
+}
+
+#[derive(Serialize)]
+pub struct Advice {
+    pub lever: Lever,
+    pub settings: Settings,
+    /// On top of what the verdict gives.
+    #[serde(flatten)]
+    pub speedup: Speedup,
+    pub reason: String,
+}
+
+#[derive(Serialize)]
+pub struct NotTried {
+    pub lever: Lever,
+    pub reason: String,
+}
+
+/// The mean time of a launch in the program itself, without and with the patch.
+#[derive(Clone, Copy, Serialize)]
+pub struct InProgram {
+    pub microseconds: f64,
+    pub patched_microseconds: f64,
+    pub speedup: f64,
 }
 
 /// One recorded launch.
@@ -108,7 +162,7 @@ pub struct SelfCheck {
     pub highest_speedup: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct VariantReport {
     pub settings: Settings,
     #[serde(flatten)]
@@ -149,13 +203,17 @@ impl KernelReport {
 
     pub fn conclude(&mut self, verdict: Verdict, reason: String) {
         let speedup = match verdict {
-            Verdict::Faster => self.best.as_ref().map(|best| (best.settings, best.speedup)),
+            Verdict::Faster => self.best.as_ref().map(|best| (best.settings.clone(), best.speedup)),
             Verdict::Keep => Some((Settings::default(), Speedup::NONE)),
             Verdict::Unverified | Verdict::Skipped => None,
         };
-        self.settings = speedup.map(|(settings, _)| settings);
-        self.speedup = speedup.map(|(_, speedup)| speedup.estimate);
+        self.settings = speedup.as_ref().map(|(settings, _)| settings.clone());
+        self.speedup = speedup.as_ref().map(|(_, speedup)| speedup.estimate);
         self.speedup_interval = speedup.map(|(_, speedup)| speedup.interval);
+        if verdict != Verdict::Faster {
+            (self.confirmed, self.paste, self.contributions, self.constants, self.largest_error) =
+                Default::default();
+        }
         (self.verdict, self.reason) = (verdict, reason);
     }
 }
@@ -164,9 +222,9 @@ impl VariantReport {
     pub fn new(variant: &Variant) -> Self {
         let fits = variant.resources.fits_every_launch;
         Self {
-            settings: variant.settings,
+            settings: variant.settings.clone(),
             resources: variant.resources,
-            same_code: variant.same_code.clone(),
+            same_code: Vec::new(),
             status: if fits { Status::NotRun } else { Status::CannotLaunch },
             detail: (!fits).then(|| "the largest block that the program launches would not fit".into()),
             speedup: None,

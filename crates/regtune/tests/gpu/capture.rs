@@ -39,7 +39,7 @@ fn a_kernel_with_nothing_to_gain_is_kept() {
 #[ignore = "needs a GPU"]
 fn each_kind_of_memory_and_launch_is_replayed_or_named() {
     let workspace = built(include_str!("programs/launches.cu"));
-    let report = workspace.regtune("tune --json --kernel . --top 20 -- ./app").run().json();
+    let report = workspace.regtune("tune --json --only registers --kernel . --top 20 -- ./app").run().json();
     for name in [
         "on_managed",
         "on_pitched",

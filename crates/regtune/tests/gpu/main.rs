@@ -2,6 +2,7 @@
 
 mod capture;
 mod occupancy;
+mod patch;
 mod rejection;
 #[path = "../support/mod.rs"]
 mod support;

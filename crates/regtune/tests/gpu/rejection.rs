@@ -46,7 +46,10 @@ fn variants_that_skip_miswrite_fault_or_hang_are_rejected() {
     ];
     sabotage(&workspace, &cases.map(|(cap, text, _)| (cap, text)));
     workspace.regtune("capture --output saved -- ./app").run().succeeded();
-    let report = workspace.regtune("tune --json --toolkit toolkit saved").run().json();
+    let report = workspace
+        .regtune("tune --json --only registers,shared-spilling --toolkit toolkit saved")
+        .run()
+        .json();
     let kernel = kernel(&report, "repeats");
 
     for (cap, _, status) in cases {
@@ -80,8 +83,8 @@ fn an_interrupt_during_the_replay_leaves_nothing_behind() {
         .stderr(log)
         .spawn()
         .unwrap();
-    wait_until(|| std::fs::read_to_string(workspace.path("log")).unwrap().contains("timing"));
-    std::thread::sleep(std::time::Duration::from_millis(700));
+    wait_until(|| std::fs::read_to_string(workspace.path("log")).unwrap().contains("tuning"));
+    std::thread::sleep(std::time::Duration::from_millis(2000));
     workspace.command("sh").args(["-c", &format!("kill -INT {}", tune.id())]).run().succeeded();
     assert_eq!(tune.wait().unwrap().code(), Some(130));
     workspace.assert_nothing_is_left_behind();

@@ -9,7 +9,7 @@ const BYTES: u64 = 64 * 256 * 4;
 #[ignore = "needs a GPU"]
 fn each_kind_of_output_gets_the_comparison_that_fits_it() {
     let workspace = built(include_str!("programs/outputs.cu"));
-    let report = workspace.regtune("tune --json --kernel . -- ./app").run().json();
+    let report = workspace.regtune("tune --json --only registers --kernel . -- ./app").run().json();
     let verification = |name| &kernel(&report, name)["measured"][0]["verification"];
 
     for (name, written, poisoned) in [

@@ -1,0 +1,200 @@
+//! The things that can be changed about a kernel. Each lever is one module, which says when it
+//! applies, what it assumes, and how it is written in source and estimated in PTX.
+
+mod constants;
+mod guard;
+mod inline;
+mod launch;
+pub mod registers;
+mod restrict;
+mod rounding;
+pub mod shape;
+mod unroll;
+
+use crate::arch::{Arch, Limits};
+use crate::capture::{Arguments, Recording};
+use crate::ptx::lines::Location;
+use crate::ptx::{Edits, Function, Module};
+use crate::settings::{Lever, Settings};
+use crate::source::{Definition, SourceFile, TextEdit};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+/// Everything that the levers know about a kernel.
+pub struct Context<'a> {
+    /// Compiled from the source with line information, if the source is known.
+    pub ptx: &'a Module,
+    pub entry: &'a Function,
+    pub limits: &'static Limits,
+    pub gpu: Arch,
+    pub usage: registers::Usage,
+    /// The launch that the search runs on.
+    pub recording: &'a Recording,
+    /// The values are this kernel's; the pointers are those of every instance of its template.
+    pub arguments: Option<Arguments>,
+    /// Other translation units have launched instances of its template, at sites that are not known.
+    pub is_launched_elsewhere: bool,
+    /// The error says why there is none.
+    pub source: Result<&'a KernelSource, &'a str>,
+}
+
+/// Where a kernel is written.
+pub struct KernelSource {
+    pub file: Arc<SourceFile>,
+    pub definition: Definition,
+    /// The user's own files in its translation unit, and in those that launch it.
+    pub files: Vec<Arc<SourceFile>>,
+    /// Those among them that have a `.file` number.
+    pub numbered: HashMap<u32, Arc<SourceFile>>,
+    /// The lines that other kernels of the program are made from.
+    pub lines_of_others: BTreeSet<Location>,
+}
+
+pub struct Offer {
+    pub lever: Lever,
+    /// The likeliest first. None if the lever has nothing to work on, or is hindered even from trying.
+    pub choices: Vec<Settings>,
+    /// Why its choices cannot enter a patch, and are at most advice.
+    pub hindrance: Option<String>,
+}
+
+impl Offer {
+    fn new(lever: Lever, choices: impl IntoIterator<Item = impl Into<Settings>>) -> Self {
+        let mut distinct: Vec<Settings> = Vec::new();
+        for choice in choices.into_iter().map(Into::into) {
+            distinct.extend((!choice.is_empty() && !distinct.contains(&choice)).then_some(choice));
+        }
+        Self { lever, choices: distinct, hindrance: None }
+    }
+
+    fn none(lever: Lever) -> Self {
+        Self { lever, choices: Vec::new(), hindrance: None }
+    }
+
+    /// The first hindrance that is given stands.
+    fn hindered(self, reason: Option<impl Into<String>>) -> Self {
+        Self { hindrance: self.hindrance.or(reason.map(Into::into)), ..self }
+    }
+}
+
+impl Context<'_> {
+    /// What each lever can do, except the register limits: those depend on the block.
+    pub fn offers(&self) -> Vec<Offer> {
+        let mut offers = vec![
+            registers::usage_levels(self),
+            launch::carveouts(self),
+            shape::offer(self),
+            restrict::offer(self),
+            constants::offer(self),
+            unroll::offer(self),
+            inline::offer(self),
+        ];
+        offers.extend(rounding::offers(self));
+        offers
+    }
+
+    /// Every kernel in the module that is made from this one's definition, launched or not.
+    pub fn instances(&self) -> Vec<&Function> {
+        let own = self.ptx.location(self.entry).filter(|_| self.source.is_ok());
+        self.ptx
+            .entries()
+            .filter(|other| other.name == self.entry.name || own.is_some() && self.ptx.location(other) == own)
+            .collect()
+    }
+
+    /// For messages and reports.
+    fn parameter_name(&self, index: usize) -> String {
+        let in_source = self.source.ok().and_then(|source| {
+            Some(source.file.word(source.file.parameters(&source.definition).get(index)?.as_ref()?.name))
+        });
+        in_source.map_or_else(|| format!("argument {}", index + 1), String::from)
+    }
+
+    /// The source edits that make `settings`, which come from offers for this kernel.
+    pub fn source_edits(&self, settings: &Settings) -> Vec<TextEdit> {
+        self.write(settings, false)
+    }
+
+    /// The same, but with a fast path that the recorded arguments do not take.
+    pub fn general_path_edits(&self, settings: &Settings) -> Vec<TextEdit> {
+        self.write(settings, true)
+    }
+
+    fn write(&self, settings: &Settings, general_path: bool) -> Vec<TextEdit> {
+        let Ok(source) = self.source else { return Vec::new() };
+        let condition = guard::device_condition(self.ptx.target);
+        [
+            registers::write(source, settings, &condition),
+            restrict::write(source, settings),
+            constants::write(source, settings, &condition, general_path),
+            unroll::write(source, settings, &condition),
+            inline::write(source, settings, &condition),
+            rounding::write(self, source, settings),
+            launch::write(self, source, settings),
+        ]
+        .concat()
+    }
+
+    /// The comment above a patched kernel: `summary`, and what its edits assume.
+    pub fn comment(&self, settings: &Settings, summary: &str, stopped_early: bool) -> Option<TextEdit> {
+        let KernelSource { file, definition, .. } = self.source.ok()?;
+        let mut lines = vec![summary.replace(|c: char| c.is_control() || c == '\\', " ")];
+        lines.extend(settings.uses(Lever::Restrict).then(|| restrict::ASSUMPTION.into()));
+        lines.extend(
+            settings
+                .changes_rounding()
+                .then(|| "Its results are rounded differently from the plain formulas'.".into()),
+        );
+        lines.extend(stopped_early.then(|| {
+            "The program was stopped early, so this holds for the launches seen until then.".into()
+        }));
+        let indent = file.indent(definition.head.start);
+        let lines: Vec<String> = lines.iter().map(|line| format!("{indent}// {line}")).collect();
+        Some(file.insert_lines(definition.head.start, &lines.join("\n")))
+    }
+}
+
+/// Makes the settings in PTX, as far as that can be done. It is an estimate of the source edit.
+pub fn edit_ptx(module: &Module, entry: &Function, settings: &Settings) -> String {
+    let mut edits = Edits::of(module);
+    registers::estimate(&mut edits, entry, settings);
+    restrict::estimate(&mut edits, module, entry, settings);
+    constants::estimate(&mut edits, module, entry, settings);
+    edits.apply()
+}
+
+impl KernelSource {
+    pub fn name(&self) -> &str {
+        self.file.word(self.definition.name)
+    }
+
+    fn body_indent(&self) -> String {
+        let KernelSource { file, definition, .. } = self;
+        let first = definition
+            .body
+            .clone()
+            .find(|&token| file.directive_name(token).is_empty() && file.starts_line(token));
+        first.map_or_else(
+            || format!("{}    ", file.indent(definition.name)),
+            |token| file.indent(token).into(),
+        )
+    }
+
+    /// Puts lines first in the kernel's body, in the order in which they are asked for.
+    fn open_body_with(&self, lines: &str) -> TextEdit {
+        let (file, first) = (&self.file, self.definition.body.start);
+        let after_brace = file.tokens[first - 1].span.end;
+        let ending = if file.starts_line(first) { "" } else { "\n" };
+        file.insert(file.blank_line_end(first - 1).unwrap_or(after_brace), format!("\n{lines}{ending}"))
+    }
+
+    /// Whether changing the function around this line would change other kernels too.
+    fn shared_with_others(&self, (file, line): Location) -> bool {
+        let definition =
+            self.numbered.get(&file).and_then(|source| Some((source, source.definition_at_line(line)?)));
+        definition.is_none_or(|(source, definition)| {
+            let lines = (file, source.line(definition.head.start))..=(file, source.line(definition.body.end));
+            self.lines_of_others.range(lines).next().is_some()
+        })
+    }
+}

@@ -1,0 +1,76 @@
+//! `__restrict__` on pointer parameters, which frees loads to move and opens the read-only cache.
+//!
+//! It is safe if nothing that is written is also reached another way, in any launch of the run.
+
+use super::{Context, KernelSource, Offer};
+use crate::ptx::{Edits, Function, Module};
+use crate::settings::{Edit, Lever, Settings};
+use crate::source::TextEdit;
+
+pub const ASSUMPTION: &str =
+    "__restrict__ assumes that a buffer which is written overlaps no other argument.";
+
+pub fn offer(context: &Context) -> Offer {
+    let has_work = match context.source {
+        Ok(source) => !unrestricted(source).is_empty(),
+        Err(_) => !context.ptx.pointer_use(context.entry).read_only_loads.is_empty(),
+    };
+    Offer::new(Lever::Restrict, has_work.then_some(Edit::Restrict))
+        .hindered(danger(context))
+        .hindered(context.source.err())
+}
+
+fn danger(context: &Context) -> Option<String> {
+    let Some(arguments) = &context.arguments else {
+        return Some("the arguments of some launches were not seen".into());
+    };
+    let uses: Vec<_> =
+        context.instances().into_iter().map(|instance| context.ptx.pointer_use(instance)).collect();
+    let is_written = |parameter| uses.iter().any(|used| used.written.contains(parameter));
+    if let Some(&(first, second)) =
+        arguments.overlapping.iter().find(|(first, second)| is_written(first) || is_written(second))
+    {
+        let [first, second] = [first, second].map(|parameter| context.parameter_name(parameter));
+        return Some(format!("{first} and {second} point into one allocation in some launch"));
+    }
+    if uses.iter().any(|used| used.follows_stored_pointers) {
+        return Some("it follows pointers that are stored in memory, which may overlap its arguments".into());
+    }
+    let (parameter, _) = unrestricted(context.source.ok()?)
+        .into_iter()
+        .find(|(parameter, _)| arguments.stray.contains(parameter))?;
+    Some(format!(
+        "{} points outside the program's device allocations in some launch",
+        context.parameter_name(parameter)
+    ))
+}
+
+/// The pointer parameters that are not restricted yet, each with the token of its name.
+fn unrestricted(source: &KernelSource) -> Vec<(usize, usize)> {
+    let file = &source.file;
+    let parameters = file.parameters(&source.definition).into_iter().enumerate();
+    let is_bare_pointer = |name: usize| {
+        (0..name).rev().map(|token| file.word(token)).find(|word| *word != "const") == Some("*")
+    };
+    parameters
+        .filter_map(|(index, parameter)| Some((index, parameter?.name)))
+        .filter(|&(_, name)| is_bare_pointer(name))
+        .collect()
+}
+
+pub fn write(source: &KernelSource, settings: &Settings) -> Vec<TextEdit> {
+    let names = unrestricted(source).into_iter().filter(|_| settings.uses(Lever::Restrict));
+    names.map(|(_, name)| source.file.insert(source.file.tokens[name].span.start, "__restrict__ ")).collect()
+}
+
+/// Sends loads through the read-only cache, as the compiler would.
+pub fn estimate(edits: &mut Edits, module: &Module, entry: &Function, settings: &Settings) {
+    if settings.uses(Lever::Restrict) {
+        for load in module.pointer_use(entry).read_only_loads {
+            edits.replace(
+                load.span.clone(),
+                module.text()[load.span].replacen("ld.global.", "ld.global.nc.", 1),
+            );
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Where a kernel's code comes from, by the `.loc` lines that `-lineinfo` adds.
+
+use super::scan::FILE;
+use super::{Function, Module, Statement};
+use std::collections::{BTreeMap, HashMap};
+
+/// The number of a `.file`, and a line in it.
+pub type Location = (u32, usize);
+
+impl Module {
+    /// The path of each `.file`, as nvcc wrote it.
+    pub fn files(&self) -> HashMap<u32, String> {
+        let file = |found: regex::Captures| {
+            Some((found[1].parse().ok()?, found[2].replace("\\\"", "\"").replace("\\\\", "\\")))
+        };
+        FILE.captures_iter(&self.text).filter_map(file).collect()
+    }
+
+    /// Where the function is defined.
+    pub fn location(&self, function: &Function) -> Option<Location> {
+        self.statements(function).find_map(|statement| match statement {
+            Statement::Location(file, line) => Some((file, line)),
+            _ => None,
+        })
+    }
+
+    /// How many instructions each line made, in a kernel and all that it calls.
+    pub fn instructions_by_line(&self, entry: &Function) -> BTreeMap<Location, usize> {
+        let (mut counts, mut here) = (BTreeMap::new(), (0, 0));
+        for statement in self.reachable(entry).into_iter().flat_map(|function| self.statements(function)) {
+            match statement {
+                Statement::Location(file, line) => here = (file, line),
+                Statement::Instruction(_) => *counts.entry(here).or_default() += 1,
+                _ => {}
+            }
+        }
+        counts
+    }
+
+    /// The loops that hold no other loop, with the instructions in one pass through each. Loops
+    /// that were unrolled completely are not loops here.
+    pub fn innermost_loops(&self, entry: &Function) -> BTreeMap<Location, usize> {
+        let mut loops = BTreeMap::new();
+        for function in self.reachable(entry) {
+            let mut labels = HashMap::new();
+            let (mut position, mut here, mut last_loop_end) = (0, (0, 0), 0);
+            for statement in self.statements(function) {
+                match statement {
+                    Statement::Label(label) => drop(labels.insert(label, position)),
+                    Statement::Location(file, line) if line > 0 => here = (file, line),
+                    Statement::Instruction(instruction) => {
+                        position += 1;
+                        let target = (instruction.name() == "bra")
+                            .then(|| labels.get(instruction.operands().last()?))
+                            .flatten();
+                        if let Some(&start) = target {
+                            if last_loop_end <= start {
+                                // A loop that the compiler unrolled has a second, plain one for the remainder.
+                                let length = loops.entry(here).or_insert(usize::MAX);
+                                *length = (position - start).min(*length);
+                            }
+                            last_loop_end = position;
+                        }
+                    }
+                    _ => {}
+                }
+            }
+        }
+        loops
+    }
+}

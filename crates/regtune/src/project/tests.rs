@@ -1,0 +1,385 @@
+//! From a build to a patch with the real nvcc: everything about the levers but the GPU.
+
+use super::*;
+use regtune_core::arch::Arch;
+use regtune_core::capture::{Arguments, Recording, Shape};
+use regtune_core::levers::registers::Usage;
+use regtune_core::levers::shape::Regrouping;
+use regtune_core::levers::{Context, KernelSource, Offer};
+use regtune_core::occupancy::Block;
+use regtune_core::settings::{Edit, Lever, Limit, Settings};
+
+const TWO_GPUS: &str = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]";
+
+struct Folder {
+    root: PathBuf,
+    _scratch: TempDir,
+}
+
+fn nvcc() -> PathBuf {
+    PathBuf::from(env::var_os("CUDA_HOME").expect("run the tests through make")).join("bin/nvcc")
+}
+
+impl Folder {
+    fn with(files: &[(&str, &[u8])]) -> Self {
+        let scratch = TempDir::new().unwrap();
+        let root = scratch.path().canonicalize().unwrap().join("my project");
+        for (name, contents) in files {
+            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
+            fs::write(root.join(name), contents).unwrap();
+        }
+        Self { root, _scratch: scratch }
+    }
+
+    /// Runs a shell command, in which `nvcc` is the toolkit's.
+    fn run(&self, command: &str) -> String {
+        let output =
+            Command::new("sh").args(["-c", &with_nvcc(command)]).current_dir(&self.root).output().unwrap();
+        assert!(
+            output.status.success(),
+            "{command}: {}{}",
+            String::from_utf8_lossy(&output.stdout),
+            String::from_utf8_lossy(&output.stderr)
+        );
+        String::from_utf8_lossy(&output.stdout).into_owned()
+    }
+
+    fn ptx(&self, source_and_flags: &str, arch: u32) -> Module {
+        Module::parse(&self.run(&format!("nvcc -ptx -arch=sm_{arch} {source_and_flags} -o -"))).unwrap()
+    }
+
+    fn contents(&self) -> Vec<(PathBuf, Option<Vec<u8>>)> {
+        let entries = walkdir::WalkDir::new(&self.root).sort_by_file_name().into_iter().flatten();
+        entries.map(|entry| (entry.path().into(), fs::read(entry.path()).ok())).collect()
+    }
+
+    fn project_of(&self, source: &str) -> Project {
+        let entry = serde_json::json!([{ "directory": self.root, "file": source, "command": format!("ccache {} -c {source} {TWO_GPUS}", nvcc().display()) }]);
+        fs::write(self.root.join("compile_commands.json"), entry.to_string()).unwrap();
+        Project::from_database(&self.root, &self.root.join("compile_commands.json")).unwrap()
+    }
+}
+
+fn with_nvcc(command: &str) -> String {
+    format!("PATH='{}':$PATH; {command}", nvcc().parent().unwrap().display())
+}
+
+/// A kernel whose source was found, with a made-up launch.
+struct Found {
+    unit: Arc<TranslationUnit>,
+    lined: Module,
+    name: String,
+    source: KernelSource,
+    recording: Recording,
+    arguments: Arguments,
+}
+
+impl Found {
+    /// `values` are the arguments, all constant.
+    fn new(
+        project: &Project,
+        shipped: &Module,
+        kernel: &str,
+        grid: [u32; 3],
+        block: [u32; 3],
+        values: &[&[u8]],
+    ) -> Self {
+        let name = shipped.entries().find(|entry| entry.name.contains(kernel)).unwrap().name.clone();
+        let unit = project.unit_of(&name, shipped).unwrap().unwrap();
+        let lined = unit.lined(shipped).unwrap();
+        let source = unit.source_of(&lined, &name, |_| true).unwrap();
+        let recording = Recording {
+            shape: Shape { grid: grid.into(), block: block.into(), dynamic_shared_bytes: 0 },
+            launches_before: 0,
+            nanoseconds: 1,
+            arguments: values.iter().map(|value| value.to_vec()).collect(),
+            cooperative: false,
+            cluster: None,
+            carveout_percent: None,
+            stack_limit_bytes: 0,
+            memory_file: 0,
+            buffers: Vec::new(),
+        };
+        let arguments = Arguments {
+            constant: recording.arguments.iter().cloned().map(Some).collect(),
+            ..Arguments::default()
+        };
+        Self { unit, lined, name, source, recording, arguments }
+    }
+
+    fn context(&self) -> Context<'_> {
+        let (gpu, threads) = (Arch::new(9, 0), self.recording.shape.block.volume() as u32);
+        Context {
+            ptx: &self.lined,
+            entry: self.lined.function(&self.name).unwrap(),
+            limits: gpu.limits().unwrap(),
+            gpu,
+            usage: Usage {
+                block: Block { threads, shared_bytes: 4, ..Block::default() },
+                largest_threads: threads,
+                is_limited: false,
+            },
+            recording: &self.recording,
+            arguments: Some(self.arguments.clone()),
+            is_launched_elsewhere: false,
+            source: Ok(&self.source),
+        }
+    }
+
+    fn offer(&self, lever: Lever) -> Offer {
+        self.context().offers().into_iter().find(|offer| offer.lever == lever).unwrap()
+    }
+
+    fn patch(&self, settings: &Settings) -> Patch {
+        let comment = self.context().comment(settings, "Tuned.", false).unwrap();
+        Patch {
+            edits: [vec![comment], self.context().source_edits(settings)].concat(),
+            units: vec![self.unit.clone()],
+        }
+    }
+}
+
+const POINTER: &[u8] = &0x7f00_0000_0000_u64.to_le_bytes();
+
+#[test]
+fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
+    let header = [
+        b"\xef\xbb\xbf// Caf\xe9\r\n",
+        include_str!("../../tests/data/awkward/blur.cuh").replace('\n', "\r\n").as_bytes(),
+    ]
+    .concat();
+    let folder = Folder::with(&[
+        ("src/main.cu", include_bytes!("../../tests/data/awkward/main.cu")),
+        ("include/blur.cuh", &header),
+        ("../shared/scale.h", b"#define SCALE 0.5\n"),
+        (
+            "Makefile",
+            format!(
+                "main.o: src/main.cu\n\t{} -Iinclude -I../shared -DROUNDS=3 {TWO_GPUS} -c $< -o $@\n",
+                nvcc().display()
+            )
+            .as_bytes(),
+        ),
+    ]);
+    let flags = "src/main.cu -Iinclude -I../shared -DROUNDS=3";
+    folder.run("touch main.o");
+    let (before, shipped, on_other_gpu) = (folder.contents(), folder.ptx(flags, 90), folder.ptx(flags, 80));
+    let project = Project::from_build(&folder.root, "make").unwrap();
+    let found = Found::new(
+        &project,
+        &shipped,
+        "blurILi2",
+        [33, 1, 1],
+        [100, 1, 1],
+        &[POINTER, POINTER, &3250_u32.to_le_bytes(), &7_u32.to_le_bytes(), &0.3_f32.to_le_bytes()],
+    );
+
+    let spilling = Settings::from_iter([
+        Edit::Limit(Limit::LaunchBounds { threads: 128, min_blocks: 8 }),
+        Edit::SharedSpilling,
+        Edit::Block([128, 1, 1].into()),
+    ]);
+    let offers = found.context().offers();
+    let safe = offers.iter().filter(|offer| offer.hindrance.is_none() && offer.lever != Lever::Shape);
+    let all = safe.fold(spilling, |all, offer| all.overlaid(&offer.choices[0]));
+    assert_eq!(
+        all.to_string(),
+        "__launch_bounds__(128, 8), spill to shared, carve-out 0%, block 128, __restrict__, n == 3250, taps == 7, width == 0.3f, \
+         unroll 16 at blur.cuh:26, __forceinline__ weight, reciprocals, float literals, fast math"
+    );
+    let patch = found.patch(&all);
+    for edits in [&patch.edits, &found.context().general_path_edits(&all)] {
+        let edited = found.unit.ptx(edits, &shipped).unwrap().unwrap();
+        let entry = edited.function(&found.name).unwrap();
+        assert!(
+            entry.bounds.min_blocks == Some(8)
+                && edited.spills_to_shared(entry)
+                && edited.reachable(entry).len() == 1
+        );
+    }
+    assert_eq!(project.build_patched(&patch).unwrap(), Ok(()));
+    assert!(folder.contents() == before, "the user's files changed");
+
+    fs::write(folder.root.join("fast.patch"), patch.diff(&project).unwrap()).unwrap();
+    folder.run("patch -p1 < fast.patch");
+    let patched = fs::read(folder.root.join("include/blur.cuh")).unwrap();
+    assert!(
+        patched.starts_with(b"\xef\xbb\xbf// Caf\xe9\r\n")
+            && patched.split(|&byte| byte == b'\n').all(|line| line.is_empty() || line.ends_with(b"\r"))
+    );
+    assert_eq!(
+        String::from_utf8_lossy(&patched[12..]).replace('\r', ""),
+        include_str!("../../tests/data/awkward/blur.patched.cuh")
+    );
+    assert_eq!(
+        fs::read_to_string(folder.root.join("src/main.cu")).unwrap(),
+        include_str!("../../tests/data/awkward/main.patched.cu")
+            .replace("// HELPERS\n", include_str!("../../../regtune-core/src/levers/launch_helpers.cuh"))
+    );
+
+    let bounds = |module: &Module| {
+        module
+            .entries()
+            .map(|entry| (entry.bounds, module.spills_to_shared(entry), module.reachable(entry).len()))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(bounds(&folder.ptx(flags, 80)), bounds(&on_other_gpu));
+    folder.run(&format!("nvcc -arch=sm_90 -G -cubin {flags} && nvcc -arch=sm_90 -rdc=true -cubin {flags}"));
+}
+
+#[test]
+fn block_shapes_are_offered_only_with_a_proof() {
+    let folder = Folder::with(&[("shapes.cu", include_bytes!("../../tests/data/shapes.cu"))]);
+    let (project, shipped) = (folder.project_of("shapes.cu"), folder.ptx("shapes.cu", 90));
+    let arguments = [POINTER, &1000_u32.to_le_bytes()];
+    let find = |kernel, grid, block| Found::new(&project, &shipped, kernel, grid, block, &arguments);
+    let blocks = |found: &Found| {
+        found
+            .offer(Lever::Shape)
+            .choices
+            .iter()
+            .map(|choice| choice.block().unwrap().to_string())
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+
+    // 1,240 threads divide into no other block, so only a bounds check allows one.
+    for (kernel, expected) in [
+        ("7guarded", "32 64 128 256 512 1024 320"),
+        ("offset_guard", "32 64 128 256 512 1024 320"),
+        ("unguarded", ""),
+        ("grid_stride", ""),
+        ("late_guard", ""),
+        ("counted", ""),
+    ] {
+        assert_eq!(blocks(&find(kernel, [4, 1, 1], [310, 1, 1])), expected, "{kernel}");
+    }
+    for kernel in ["unguarded", "grid_stride", "wide_index"] {
+        assert_eq!(blocks(&find(kernel, [6, 1, 1], [256, 1, 1])), "32 64 128 512", "{kernel}");
+    }
+    assert_eq!(blocks(&find("batched", [6, 5, 1], [256, 1, 1])), "32 64 128 512");
+    assert!(blocks(&find("square", [63, 63, 1], [16, 16, 1])).starts_with("32x4 32x8 32x16 32x32 64x2"));
+    // Too few threads to reach the bound: more would do work that the program leaves undone.
+    assert_eq!(blocks(&find("7guarded", [3, 1, 1], [310, 1, 1])), "");
+
+    let offset = find("offset_guard", [4, 1, 1], [310, 1, 1]);
+    let settings = Edit::Block([320, 1, 1].into()).into();
+    assert!(
+        offset
+            .context()
+            .source_edits(&settings)
+            .iter()
+            .any(|edit| edit.text.contains("dim3(310), dim3(320), (n) - 3LL);"))
+    );
+    assert_eq!(
+        Regrouping::of(&offset.context())
+            .unwrap()
+            .apply([320, 1, 1].into(), &offset.recording)
+            .unwrap()
+            .grid
+            .x,
+        4
+    );
+
+    for (kernel, reason) in [
+        ("built_in", "more than its global index"),
+        ("per_block", "more than its global index"),
+        ("lane_code", "more than its global index"),
+        ("in_callee", "more than its global index"),
+        ("shuffled", "warp-level"),
+        ("tiled", "shared memory"),
+        ("signalling", "signal each other"),
+        ("by_macro", "not a plain"),
+        ("overloadedPf", "same name"),
+    ] {
+        let hindrance =
+            find(kernel, [6, 1, 1], [256, 1, 1]).offer(Lever::Shape).hindrance.unwrap_or_default();
+        assert!(hindrance.contains(reason), "{kernel}: {hindrance}");
+    }
+}
+
+#[test]
+fn restrict_needs_written_memory_to_be_reached_one_way() {
+    let source = "__global__ void add(float *out, const float *a, float *b) { out[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x]; }
+                  __global__ void gather(float *out, float **rows) { out[threadIdx.x] = rows[threadIdx.x][0]; }";
+    let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+    let (project, shipped) = (folder.project_of("k.cu"), folder.ptx("k.cu", 90));
+    let hindrance = |kernel, overlapping: &[(usize, usize)], stray: &[usize]| {
+        let mut found = Found::new(&project, &shipped, kernel, [1; 3], [32, 1, 1], &[]);
+        (found.arguments.overlapping, found.arguments.stray) =
+            (overlapping.iter().copied().collect(), stray.iter().copied().collect());
+        found.offer(Lever::Restrict).hindrance.unwrap_or_default()
+    };
+    assert_eq!(hindrance("add", &[(1, 2)], &[]), "");
+    assert_eq!(
+        hindrance("add", &[(1, 2), (0, 2)], &[]),
+        "out and b point into one allocation in some launch"
+    );
+    assert!(hindrance("add", &[], &[1]).starts_with("a points outside"));
+    assert!(hindrance("gather", &[], &[]).contains("stored in memory"));
+}
+
+#[test]
+fn a_helper_that_other_kernels_use_is_left_alone() {
+    let source = "__device__ __noinline__ float sum(const float *in, int n) { float s = 0;\n for (int i = 0; i < n; ++i) s += in[i];\n return s; }
+                  __global__ void first(float *out, int n) { *out = sum(out, n); }\n __global__ void second(float *out, int n) { *out = -sum(out, n); }";
+    let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+    let found =
+        Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "first", [1; 3], [32, 1, 1], &[]);
+    assert!(found.offer(Lever::Unroll).choices.is_empty() && found.offer(Lever::Inline).choices.is_empty());
+}
+
+#[test]
+fn a_configured_build_that_names_its_folder_runs_in_the_copy() {
+    let folder = Folder::with(&[("k.cu", b"namespace { __device__ int total; __global__ void count() { ++total; } }\nvoid run() { count<<<1, 1>>>(); }\n")]);
+    let root = folder.root.display();
+    fs::write(
+        folder.root.join("build.sh"),
+        format!("cd '{root}' && {} -arch=sm_90 -c '{root}/k.cu' -o k.o", nvcc().display()),
+    )
+    .unwrap();
+    let (before, shipped) = (folder.contents(), folder.ptx("k.cu", 90));
+    let project = Project::from_build(&folder.root, "sh build.sh").unwrap();
+    assert!(project.tree().join("k.o").exists() && folder.contents() == before);
+
+    let found = Found::new(&project, &shipped, "count", [1; 3], [1; 3], &[]);
+    let edited =
+        found.unit.ptx(&found.patch(&Limit::MaxRegisters(40).into()).edits, &shipped).unwrap().unwrap();
+    assert_eq!(
+        (edited.function(&found.name).unwrap().bounds.max_registers, &edited.variables),
+        (Some(40), &shipped.variables)
+    );
+}
+
+#[test]
+fn launches_in_other_files_count_unless_the_name_is_ambiguous() {
+    let launcher = b"#include \"k.cuh\"\nvoid run(int *out) { fill<<<1, 64>>>(out); }\n";
+    let folder = Folder::with(&[
+        ("k.cuh", b"__global__ void fill(int *out);\n"),
+        ("k.cu", b"__global__ void fill(int *out) { *out = 1; }\n"),
+        ("main.cu", launcher),
+        ("twin.cu", b"namespace twin { __global__ void fill(int *out) { *out = 2; } }\n"),
+    ]);
+    let shipped = folder.ptx("k.cu", 90);
+    let launchers = |sources: &str| {
+        let project =
+            Project::from_build(&folder.root, &with_nvcc(&format!("nvcc -arch=sm_90 -ptx {sources}")))
+                .unwrap();
+        let home = project.unit_of("_Z4fillPi", &shipped).unwrap().unwrap();
+        project.launchers_of("fill", &home, &shipped).unwrap().len()
+    };
+    assert_eq!((launchers("k.cu main.cu"), launchers("k.cu main.cu twin.cu")), (1, 0));
+}
+
+#[test]
+fn a_build_that_tells_nothing_is_refused() {
+    let folder =
+        Folder::with(&[("compile_commands.json", br#"[{"directory": ".", "command": "g++ -c a.cpp"}]"#)]);
+    let error = |project: Result<Project>| project.err().unwrap().to_string();
+    assert!(error(Project::from_build(&folder.root, "true")).contains("did not compile any CUDA source"));
+    assert!(error(Project::from_build(&folder.root, "exit 3")).contains("the build failed"));
+    assert!(
+        error(Project::from_database(&folder.root, &folder.root.join("compile_commands.json")))
+            .contains("no nvcc command")
+    );
+}

@@ -1,0 +1,85 @@
+//! The last step: builds the patched project, runs it, and drops the edits that lose there.
+
+use super::Proposal;
+use super::report::{InProgram, KernelReport, Verdict};
+use super::trial::LEAST_SPEEDUP;
+use crate::capture::{self, Runner};
+use crate::project::{Patch, Project, stable_name};
+use crate::{output, process};
+use anyhow::Result;
+use regtune_core::capture::{Kernel, Manifest};
+
+/// Returns the proposals that stand. Without a runner, the patched source is only compiled.
+pub fn prove(
+    project: &Project,
+    runner: Option<&mut Runner>,
+    manifest: &Manifest,
+    mut proposals: Vec<Proposal>,
+    reports: &mut [KernelReport],
+) -> Result<Vec<Proposal>> {
+    let withdraw = |reports: &mut [KernelReport], proposal: &Proposal, reason: &str| {
+        for report in reports.iter_mut().filter(|report| proposal.kernels.contains(&report.name)) {
+            report.conclude(Verdict::Keep, reason.into());
+        }
+    };
+    if proposals.is_empty() {
+        return Ok(proposals);
+    }
+    output::note("building the patched source");
+    let after = match (project.build_patched(&combined(&proposals))?, runner.filter(|_| project.can_build()))
+    {
+        (Err(failure), _) => Err(format!("the patched source does not build: {failure}")),
+        (Ok(()), None) => return Ok(proposals),
+        (Ok(()), Some(runner)) => {
+            output::note("running the patched program");
+            capture::time_again(runner, manifest)
+                .map_err(|error| format!("the patched program does not run as the original does: {error:#}"))
+        }
+    };
+    process::stop_if_interrupted()?;
+    let after = match after {
+        Ok(after) => after,
+        Err(reason) => {
+            proposals.drain(..).for_each(|proposal| withdraw(reports, &proposal, &reason));
+            return Ok(proposals);
+        }
+    };
+
+    for report in reports.iter_mut() {
+        report.in_program = compare(&report.name, &manifest.kernels, &after);
+    }
+    proposals.retain(|proposal| {
+        let times: Option<Vec<InProgram>> =
+            proposal.reached.iter().map(|name| compare(name, &manifest.kernels, &after)).collect();
+        let loss = match times.as_deref() {
+            None | Some([]) => Some("the patched program no longer launches it".into()),
+            Some(times) if times.iter().all(|own| own.speedup <= 1.0) => {
+                Some(format!("its best variant gives {:.2}x in the program itself", times[0].speedup))
+            }
+            Some(times) => times.iter().find(|own| own.speedup < LEAST_SPEEDUP).map(|own| {
+                format!("its best variant leaves an instance at {:.2}x in the program itself", own.speedup)
+            }),
+        };
+        loss.inspect(|reason: &String| withdraw(reports, proposal, reason)).is_none()
+    });
+    Ok(proposals)
+}
+
+pub fn combined(proposals: &[Proposal]) -> Patch {
+    let mut patch = Patch::default();
+    proposals.iter().for_each(|proposal| patch.extend(&proposal.patch));
+    patch
+}
+
+fn compare(symbol: &str, before: &[Kernel], after: &[Kernel]) -> Option<InProgram> {
+    let name = stable_name(symbol);
+    let mean = |kernels: &[Kernel]| {
+        let own = kernels.iter().filter(|kernel| stable_name(&kernel.name) == name);
+        let (time, launches) = own.fold((0, 0), |(time, launches), kernel| {
+            (time + kernel.steady_nanoseconds(), launches + kernel.launches())
+        });
+        (launches > 0).then(|| time as f64 / launches as f64 / 1e3)
+    };
+    let (microseconds, patched_microseconds) = (mean(before)?, mean(after)?);
+    Some(InProgram { microseconds, patched_microseconds, speedup: microseconds / patched_microseconds })
+}

@@ -1,0 +1,242 @@
+//! The variants of one kernel that have been built so far.
+
+use super::Setup;
+use super::report::VariantReport;
+use super::target::Member;
+use crate::project::CompiledSource;
+use crate::ptxas::Job;
+use crate::variants::{Compiled, Refusal, Subject, Variant};
+use anyhow::Result;
+use rayon::prelude::*;
+use regtune_core::levers::Context;
+use regtune_core::levers::registers::ptxas_options;
+use regtune_core::ptx::trace;
+use regtune_core::ptxas_options::OPTIMISATION;
+use regtune_core::settings::{Lever, Limit, Settings};
+use regtune_core::source::TextEdit;
+use std::collections::{HashMap, HashSet};
+
+/// The kernel as it is, compiled here. Version 0 is the program's own code.
+pub const RECOMPILED: usize = 1;
+
+/// How closely a build follows the patch.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Fidelity {
+    /// Register limits are set in the PTX, which saves running nvcc for each.
+    Estimate,
+    /// Everything comes from the patched source.
+    Exact,
+}
+
+pub struct Shelf<'a> {
+    pub member: &'a Member<'a>,
+    pub subject: Subject<'a>,
+    /// Version N is at N - 1, in both.
+    variants: Vec<Variant>,
+    pub reports: Vec<VariantReport>,
+    pub refused: Vec<Refusal>,
+    /// None for settings that do not compile.
+    versions: HashMap<(Settings, Fidelity), Option<usize>>,
+    /// Whether the kernel as it is compiles to the code that the program has.
+    pub is_reproduced: bool,
+}
+
+impl<'a> Shelf<'a> {
+    /// Also returns the build that notes its memory accesses, which is empty if it does not compile.
+    /// The inner error is why the kernel is skipped.
+    pub fn new(member: &'a Member, setup: &Setup<'a>) -> Result<Result<(Self, Vec<u8>), String>> {
+        let recording = &member.kernel.recordings[0];
+        let subject = Subject {
+            unit: &member.unit,
+            entry: member.entry(),
+            ptxas: setup.ptxas,
+            limits: setup.limits,
+            threads: recording.shape.block.volume() as u32,
+            largest_threads: member.largest_threads(),
+            dynamic_shared_bytes: recording.shape.dynamic_shared_bytes,
+            carveout_percent: recording.carveout_percent,
+        };
+        let as_is = || match &member.origin {
+            Ok(origin) => match origin.unit.ptx(&[], &member.unit.ptx)? {
+                Ok(module) => subject.compile_as_is(&module),
+                Err(complaint) => Ok(Err(format!("a copy of its source does not compile: {complaint}"))),
+            },
+            Err(_) => subject.compile_as_is(&member.unit.ptx),
+        };
+        let (as_is, traced) = rayon::join(as_is, || traced(member, &subject));
+        let traced = traced?;
+        Ok(as_is?.map(|as_is| {
+            let is_reproduced = member.unit.is_reproduced_by(&as_is.cubin, &member.kernel.name);
+            let versions = [Fidelity::Estimate, Fidelity::Exact]
+                .map(|fidelity| ((Settings::default(), fidelity), Some(RECOMPILED)))
+                .into();
+            (
+                Self {
+                    member,
+                    subject,
+                    reports: vec![VariantReport::new(&as_is)],
+                    variants: vec![as_is],
+                    refused: Vec::new(),
+                    versions,
+                    is_reproduced,
+                },
+                traced,
+            )
+        }))
+    }
+
+    pub fn variant(&self, version: usize) -> &Variant {
+        &self.variants[version - 1]
+    }
+
+    /// Builds the candidates on all cores, and returns the version of each that compiles. `context`
+    /// is that of the kernel whose offers they come from.
+    pub fn build(
+        &mut self,
+        context: &Context,
+        candidates: &[Settings],
+        fidelity: Fidelity,
+        setup: &Setup,
+    ) -> Result<Vec<(Settings, usize)>> {
+        let fidelity = if self.member.origin.is_ok() { fidelity } else { Fidelity::Estimate };
+        let mut seen = HashSet::new();
+        let new: Vec<&Settings> = candidates
+            .iter()
+            .filter(|&settings| {
+                !self.versions.contains_key(&(settings.clone(), fidelity)) && seen.insert(settings)
+            })
+            .collect();
+        let in_source = |settings: &Settings| {
+            settings.only(|edit| {
+                self.member.origin.is_ok() && (fidelity == Fidelity::Exact || edit.lever().changes_code())
+            })
+        };
+
+        // Variants that share their source wait for one run of nvcc.
+        let mut by_source: HashMap<Settings, Vec<(usize, &Settings)>> = HashMap::new();
+        for (order, settings) in new.into_iter().enumerate() {
+            by_source.entry(in_source(settings)).or_default().push((order, settings));
+            setup.progress.inc_length(1);
+        }
+        let compile_group = |(written, group): (Settings, Vec<(usize, &Settings)>)| {
+            let edits = context.source_edits(&written);
+            self.module(&edits).map(drop)?;
+            let compile = |(order, settings): (usize, &Settings)| {
+                let compiled = self.compile(
+                    context,
+                    &edits,
+                    settings,
+                    &settings.only(|edit| !written.uses(edit.lever())),
+                    fidelity,
+                );
+                setup.progress.inc(1);
+                Ok((order, compiled?))
+            };
+            // One job to a task, because compile times differ a hundredfold.
+            group.into_par_iter().with_max_len(1).map(compile).collect::<Result<Vec<_>>>()
+        };
+        let groups: Vec<_> = by_source.into_iter().collect();
+        let mut compiled =
+            groups.into_par_iter().with_max_len(1).map(compile_group).collect::<Result<Vec<_>>>()?.concat();
+        compiled.sort_by_key(|(order, _)| *order);
+        for (_, compiled) in compiled {
+            let settings = compiled
+                .as_ref()
+                .map_or_else(|refusal| refusal.settings.clone(), |variant| variant.settings.clone());
+            let version = self.add(compiled);
+            self.versions.insert((settings, fidelity), version);
+        }
+        Ok(candidates
+            .iter()
+            .filter_map(|settings| Some((settings.clone(), self.versions[&(settings.clone(), fidelity)]?)))
+            .collect())
+    }
+
+    /// Builds from source with edits of the caller's own. The result is no variant to report.
+    pub fn build_edited(
+        &self,
+        context: &Context,
+        edits: &[TextEdit],
+        settings: &Settings,
+    ) -> Result<Option<Variant>> {
+        Ok(self.compile(context, edits, settings, &Settings::default(), Fidelity::Estimate)?.ok())
+    }
+
+    fn module(&self, edits: &[TextEdit]) -> Result<Option<CompiledSource>> {
+        self.member
+            .origin
+            .as_ref()
+            .ok()
+            .map(|origin| origin.unit.ptx(edits, &self.member.unit.ptx))
+            .transpose()
+    }
+
+    fn compile(
+        &self,
+        context: &Context,
+        edits: &[TextEdit],
+        settings: &Settings,
+        remaining: &Settings,
+        fidelity: Fidelity,
+    ) -> Result<Compiled> {
+        let module = match self.module(edits)? {
+            None => return self.subject.compile(&self.member.unit.ptx, settings, remaining),
+            Some(Err(message)) => return Ok(Err(Refusal { settings: settings.clone(), message })),
+            Some(Ok(module)) => module,
+        };
+        // The edits reach every instance of a template, so each must compile and fit.
+        let others = context.instances().into_iter().filter(|other| {
+            fidelity == Fidelity::Exact
+                && other.name != self.member.kernel.name
+                && module.function(&other.name).is_some()
+        });
+        let others: Vec<Compiled> = others
+            .collect::<Vec<_>>()
+            .par_iter()
+            .map(|other| self.subject.compile_entry(&module, &other.name, settings, remaining))
+            .collect::<Result<_>>()?;
+        let may_not_fit = settings.uses(Lever::Shape) || self.member.family.len() > 1;
+        for other in others {
+            match other {
+                Ok(variant) if variant.resources.fits_every_launch || !may_not_fit => {}
+                Ok(_) => {
+                    return Ok(Err(Refusal {
+                        settings: settings.clone(),
+                        message: "another instance of the template would not fit its block".into(),
+                    }));
+                }
+                Err(refusal) => return Ok(Err(refusal)),
+            }
+        }
+        self.subject.compile(&module, settings, remaining)
+    }
+
+    fn add(&mut self, compiled: Compiled) -> Option<usize> {
+        let variant = compiled.map_err(|refusal| self.refused.push(refusal)).ok()?;
+        let Some(index) = self.variants.iter().position(|known| known.runs_like(&variant)) else {
+            return Some(self.push(variant));
+        };
+        let report = &mut self.reports[index];
+        if report.settings != variant.settings && !report.same_code.contains(&variant.settings) {
+            report.same_code.push(variant.settings);
+        }
+        Some(index + 1)
+    }
+
+    fn push(&mut self, variant: Variant) -> usize {
+        self.reports.push(VariantReport::new(&variant));
+        self.variants.push(variant);
+        self.variants.len()
+    }
+}
+
+fn traced(member: &Member, subject: &Subject) -> Result<Vec<u8>> {
+    let registers = member.kernel.loaded.as_ref().map_or(0, |loaded| loaded.registers);
+    let ptx = trace::traced(&member.unit.ptx, subject.entry, registers);
+    // It runs twice, so the time to compile it matters more than its speed.
+    let mut options = ptxas_options(&Limit::Removed.into(), &member.unit.options);
+    OPTIMISATION.take_from(&mut options);
+    options.push("-O1".into());
+    let job = Job { ptx: &ptx, arch: member.unit.arch, entry: Some(&subject.entry.name), options: &options };
+    Ok(subject.ptxas.assemble(&job)?.unwrap_or_default())
+}

@@ -1,0 +1,193 @@
+//! From source to a proven patch. The gains that these kernels offer are severalfold, so that what
+//! is tested is which edits are chosen, not how fast they are.
+
+use crate::support::{Run, Workspace, kernel, toolkit};
+use crate::{built, gpu_arch, variants};
+use serde_json::{Value, json};
+use std::fs;
+
+const TRAPS: &str = include_str!("programs/traps.cu");
+const ROUNDS: &str = include_str!("programs/rounds.cu");
+
+fn build_command() -> String {
+    format!("{0}/bin/nvcc -O2 -arch={1} -L{0}/lib app.cu -o app", toolkit().display(), gpu_arch())
+}
+
+fn checksums(workspace: &Workspace, arguments: &[&str]) -> Vec<String> {
+    let output = workspace.command("./app").args(arguments).run().succeeded().stdout;
+    output.lines().filter(|line| line.starts_with("checksum")).map(String::from).collect()
+}
+
+/// The reason that an entry of `advice` or `not_tried` gives for a lever.
+#[track_caller]
+fn reason<'a>(kernel: &'a Value, list: &str, lever: &str) -> &'a str {
+    let entry = kernel[list].as_array().unwrap().iter().find(|entry| entry["lever"] == lever);
+    entry.unwrap_or_else(|| panic!("no {lever} in the {list} of {kernel:#}"))["reason"].as_str().unwrap()
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
+    let workspace = built(TRAPS);
+    let inputs: [&[&str]; 4] = [&[], &["1000", "7"], &["29", "1024"], &["1920000", "3"]];
+    let expected = inputs.map(|arguments| checksums(&workspace, arguments));
+    let arguments = format!(
+        "tune --json --kernel . --without unroll,usage-level --build '{}' --patch fast.patch -- ./app",
+        build_command()
+    );
+    let report = workspace.regtune(&arguments).run().json();
+    let (of, settings) = (|name| kernel(&report, name), |name| &kernel(&report, name)["settings"]);
+    assert_eq!(fs::read_to_string(workspace.path("app.cu")).unwrap(), TRAPS);
+
+    assert!(
+        settings("never_overlaps")["restrict"] == true && of("never_overlaps")["confirmed"] == true,
+        "{:#}",
+        of("never_overlaps")
+    );
+    assert!(settings("overlaps_late")["restrict"].is_null());
+    assert_eq!(
+        reason(of("overlaps_late"), "advice", "restrict"),
+        "in and out point into one allocation in some launch"
+    );
+
+    assert!(
+        variants(of("grows_late"))
+            .iter()
+            .all(|variant| variant["registers"].as_u64().unwrap() <= 64
+                || variant["status"] == "cannot_launch")
+    );
+
+    assert!(
+        settings("regroupable")["block"].is_array() && of("regroupable")["in_program"]["speedup"].is_f64(),
+        "{:#}",
+        of("regroupable")
+    );
+    for (name, phrase) in [("built_in_size", "more than its global index"), ("warp_level", "warp-level")] {
+        assert!(settings(name)["block"].is_null() && reason(of(name), "not_tried", "shape").contains(phrase));
+    }
+
+    assert_eq!(settings("divides")["constants"], json!({ "divisor": "1024" }), "{:#}", of("divides"));
+    assert!(
+        of("divides")["constants"]["general_path_speedup"].is_f64()
+            && of("divides")["constants"]["speedup_without"].is_f64()
+    );
+
+    workspace
+        .command("sh")
+        .args(["-c", &format!("patch -p1 < fast.patch && {}", build_command())])
+        .run()
+        .succeeded();
+    assert_eq!(inputs.map(|arguments| checksums(&workspace, arguments)), expected);
+    workspace.assert_nothing_is_left_behind();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn rounding_changes_only_within_a_given_tolerance() {
+    let workspace = built(ROUNDS);
+    let tune = |options: &str| {
+        kernel(
+            &workspace
+                .regtune(&format!(
+                    "tune --json --without registers,unroll,usage-level,shape {options} app.cu"
+                ))
+                .run()
+                .json(),
+            "decay",
+        )
+        .clone()
+    };
+    let rounds = |settings: &Value| {
+        ["reciprocals", "float_literals", "fast_math"].iter().any(|lever| settings[lever] == true)
+    };
+
+    assert!(!variants(&tune("")).iter().any(|variant| rounds(&variant["settings"])));
+    let strict = tune("--tolerance 1e-12");
+    assert!(
+        !rounds(&strict["settings"])
+            && variants(&strict).iter().any(|variant| variant["status"] == "wrong_output"),
+        "{strict:#}"
+    );
+    let loose = tune("--tolerance 1e-4 --patch fast.patch");
+    assert!(
+        rounds(&loose["settings"]) && (1e-12..1e-4).contains(&loose["largest_error"].as_f64().unwrap()),
+        "{loose:#}"
+    );
+    assert!(fs::read_to_string(workspace.path("fast.patch")).unwrap().contains("rounded differently"));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn an_edit_that_loses_in_the_program_or_breaks_its_build_is_dropped() {
+    let workspace = built(ROUNDS);
+    let only_when_patched = [
+        ("$(grep -q Tuned app.cu && echo -DREPEATS=50)", "in the program itself"),
+        ("&& ! grep -q Tuned app.cu", "does not build"),
+    ];
+    for (trick, phrase) in only_when_patched {
+        let arguments = format!(
+            "tune --json --only reciprocals --tolerance 1e-4 --patch fast.patch --build '{} {trick}' -- ./app",
+            build_command()
+        );
+        let report = workspace.regtune(&arguments).run().json();
+        let decay = kernel(&report, "decay");
+        assert!(
+            decay["verdict"] == "keep"
+                && decay["confirmed"] == false
+                && decay["reason"].as_str().unwrap().contains(phrase),
+            "{decay:#}"
+        );
+        assert_eq!(fs::read(workspace.path("fast.patch")).unwrap(), b"");
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU, CMake and Ninja"]
+fn a_configured_cmake_project_is_patched_through_its_build_and_its_database() {
+    let workspace = built(TRAPS);
+    workspace.write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.18)\nproject(app CUDA)\nadd_executable(app app.cu)\n",
+    );
+    let configure = format!(
+        "cmake -G Ninja -B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DCMAKE_CUDA_ARCHITECTURES={} && cmake --build build",
+        &gpu_arch()[3..]
+    );
+    workspace
+        .command("sh")
+        .args(["-c", &configure])
+        .env("CUDACXX", toolkit().join("bin/nvcc"))
+        .run()
+        .succeeded();
+    let program = fs::read(workspace.path("build/app")).unwrap();
+
+    for (source, is_run_again) in [("--build 'cmake --build build'", true), ("", false)] {
+        let report = workspace
+            .regtune(&format!("tune --json --kernel never_overlaps --only restrict {source} -- build/app"))
+            .run()
+            .json();
+        let kernel = kernel(&report, "never_overlaps");
+        assert!(
+            kernel["confirmed"] == true
+                && kernel["source"] == "app.cu:13"
+                && kernel["in_program"].is_object() == is_run_again,
+            "{kernel:#}"
+        );
+        assert!(report["patch"].as_str().unwrap().starts_with("--- a/app.cu\n+++ b/app.cu\n"));
+    }
+    assert!(fs::read(workspace.path("build/app")).unwrap() == program);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn without_source_other_levers_are_measured_as_advice() {
+    let workspace = built(TRAPS);
+    let report = workspace.regtune("tune --json --kernel 'divides|regroupable' -- ./app").run().json();
+    for (name, lever) in [("divides", "constants"), ("regroupable", "shape")] {
+        assert!(
+            reason(kernel(&report, name), "advice", lever).contains("--build")
+                && kernel(&report, name)["confirmed"] == false
+        );
+    }
+    assert!(report["patch"].is_null());
+}
