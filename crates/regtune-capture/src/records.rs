@@ -148,7 +148,7 @@ structs! {
         second: u32,
     }
 
-    /// One run of nvcc by the user's build. It is a file of its own, in the folder that
+    /// One program that the user's build ran. It is a file of its own, in the folder that
     /// [`BUILD_VARIABLE`] names.
     struct Invocation {
         program: Vec<u8>,

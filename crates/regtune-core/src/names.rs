@@ -132,3 +132,8 @@ fn without_nesting(text: &str, kept: usize, replacement: &str) -> String {
     }
     result
 }
+
+/// The name as it stands in the function's definition: no scope, template arguments or parameters.
+pub fn unqualified(symbol: &str) -> String {
+    family(symbol).rsplit("::").next().unwrap_or_default().into()
+}

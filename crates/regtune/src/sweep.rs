@@ -117,6 +117,7 @@ fn subject<'a>(
         limits,
         threads,
         largest_threads: threads,
+        family_threads: threads,
         dynamic_shared_bytes: launch.dynamic_shared_bytes,
         carveout_percent: None,
     })

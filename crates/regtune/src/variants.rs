@@ -21,8 +21,10 @@ pub struct Subject<'a> {
     pub ptxas: &'a Ptxas,
     pub limits: &'static Limits,
     pub threads: u32,
-    /// Of any launch, of this kernel or another instance of its template.
+    /// Of any of its launches.
     pub largest_threads: u32,
+    /// The same over all instances of its template, which a register limit must allow for.
+    pub family_threads: u32,
     pub dynamic_shared_bytes: u32,
     pub carveout_percent: Option<u32>,
 }
@@ -75,14 +77,15 @@ impl Subject<'_> {
 
     /// `remaining` is the part of `settings` that `module` does not have yet.
     pub fn compile(&self, module: &Module, settings: &Settings, remaining: &Settings) -> Result<Compiled> {
-        self.compile_entry(module, &self.entry.name, settings, remaining)
+        self.compile_entry(module, &self.entry.name, self.largest_threads, settings, remaining)
     }
 
-    /// The same, for any kernel that is launched like this one.
+    /// The same, for any instance of its template, with the largest block of that one.
     pub fn compile_entry(
         &self,
         module: &Module,
         name: &str,
+        largest_threads: u32,
         settings: &Settings,
         remaining: &Settings,
     ) -> Result<Compiled> {
@@ -113,8 +116,10 @@ impl Subject<'_> {
             carveout_percent,
             ..self.block(kernel.shared_bytes)
         };
-        let (resident, largest) =
-            (occupancy(self.limits, &block), Block { threads: threads.max(self.largest_threads), ..block });
+        let (resident, largest) = (
+            occupancy(self.limits, &block),
+            Block { threads: largest_threads.max(settings.block().map_or(1, |_| threads)), ..block },
+        );
         // New bounds are made to fit. Those that the kernel keeps may not.
         let is_within_bounds = remaining.limit().is_some()
             || settings.block().is_none()
@@ -142,7 +147,7 @@ impl Subject<'_> {
         let has_spill_area = self.unit.ptx.spills_to_shared(self.entry);
         Usage {
             block: self.block(if has_spill_area { 0 } else { as_is.resources.shared_bytes }),
-            largest_threads: self.largest_threads,
+            largest_threads: self.family_threads,
             is_limited: self.entry.bounds != Bounds::default() || MAX_REGISTERS.is_in(&self.unit.options),
         }
     }

@@ -1,5 +1,5 @@
-//! Notes how the user's build runs nvcc. The library is preloaded into the build for this, which
-//! also finds an nvcc that is called by its full path.
+//! Notes each program that the user's build runs. The library is preloaded into the build for this,
+//! which also finds an nvcc that is called by its full path.
 
 use crate::records::{BUILD_VARIABLE, Invocation};
 use crate::wire::Wire;
@@ -20,7 +20,7 @@ extern "C" fn on_load() {
 
 fn note_invocation() -> Option<()> {
     let folder = PathBuf::from(env::var_os(BUILD_VARIABLE)?);
-    let program = env::current_exe().ok().filter(|program| program.ends_with("nvcc"))?;
+    let program = env::current_exe().ok()?;
     let command_line = fs::read("/proc/self/cmdline").ok()?;
     let bytes = |path: PathBuf| OsString::from(path).into_encoded_bytes();
     let invocation = Invocation {

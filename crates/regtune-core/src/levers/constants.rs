@@ -82,12 +82,7 @@ pub fn write(
     if names.is_empty() {
         return Vec::new();
     }
-    let is_taken =
-        |name: &str| (definition.head.start..definition.body.end).any(|token| file.word(token) == name);
-    let body = (0..)
-        .map(|tries| format!("body{}", "_".repeat(tries)))
-        .find(|name| !is_taken(name))
-        .unwrap_or_default();
+    let body = file.unused_name("body");
     let mut checks: Vec<String> =
         names.iter().zip(&values).map(|(name, value)| format!("{name} == {value}")).collect();
     if never_taken {

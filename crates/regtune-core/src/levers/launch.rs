@@ -34,16 +34,15 @@ pub fn hindrance(context: &Context) -> Option<String> {
         Ok(source) => source,
         Err(reason) => return Some(reason.into()),
     };
-    let is_namesake = |symbol: &str| names::family(symbol).rsplit("::").next() == Some(source.name());
-    if context.ptx.entries().filter(|entry| is_namesake(&entry.name)).count() > context.instances().len() {
+    let is_namesake = |symbol: &str| names::unqualified(symbol) == source.name();
+    if context.ptx.entries().filter(|entry| is_namesake(&entry.name)).count() > context.instances().len()
+        || source.declarations().any(|(.., is_own)| !is_own)
+    {
         return Some("another kernel has the same name, so their launches cannot be told apart".into());
-    }
-    if context.is_launched_elsewhere {
-        return Some("its template is also launched from other translation units".into());
     }
     let uneditable =
         "its launch is not a plain `kernel<<<...>>>(...);`  statement in a source file of the project";
-    sites(source).next().is_none().then(|| uneditable.into())
+    context.unseen_instances().or(sites(source).next().is_none().then_some(uneditable)).map(String::from)
 }
 
 /// Whether every launch site can evaluate this argument a second time, for the bounds check.
@@ -71,16 +70,14 @@ pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> V
                 .collect();
             while extents.pop_if(|last| last == "0").is_some() {}
             let arguments = [vec![dim3(regrouping.from), dim3(block)], extents].concat().join(", ");
+            let [grid, block] = ["tuned_grid", "tuned_block"].map(|name| file.unused_name(name));
             lines.push(format!(
-                "dim3 tuned_grid = {}, tuned_block = {};",
+                "dim3 {grid} = {}, {block} = {};",
                 file.text(site.grid.clone()),
                 file.text(site.block.clone())
             ));
-            lines.push(format!("{on_gpu} regroup_threads(tuned_grid, tuned_block, {arguments});"));
-            edits.extend([
-                file.replace(site.grid.clone(), "tuned_grid"),
-                file.replace(site.block.clone(), "tuned_block"),
-            ]);
+            lines.push(format!("{on_gpu} regroup_threads({grid}, {block}, {arguments});"));
+            edits.extend([file.replace(site.grid.clone(), grid), file.replace(site.block.clone(), block)]);
         }
         if let Some(percent) = settings.carveout() {
             lines.push(format!("{on_gpu} cudaFuncSetAttribute({}, cudaFuncAttributePreferredSharedMemoryCarveout, {percent});", file.text(site.kernel.clone())));
@@ -90,11 +87,14 @@ pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> V
         let inner = format!("\n{indent}{}", file.indent_step());
         edits.push(file.insert(span.start, format!("{{{inner}{}{inner}", lines.join(&inner))));
         edits.push(file.insert(span.end, format!("\n{indent}}}")));
-        let place = file.preamble_end(site.statement.start);
-        edits.push(file.insert(
-            place,
-            if file.is_start(place) { format!("{HELPERS}\n") } else { format!("\n{HELPERS}") },
-        ));
+        // An earlier patch may have brought the helpers already.
+        if !file.has_word("regroup_threads") {
+            let place = file.preamble_end(site.statement.start);
+            edits.push(file.insert(
+                place,
+                if file.is_start(place) { format!("{HELPERS}\n") } else { format!("\n{HELPERS}") },
+            ));
+        }
     }
     edits
 }

@@ -1,4 +1,4 @@
-#ifndef TUNED_LAUNCH_HELPERS
+#if defined(__CUDACC__) && !defined(TUNED_LAUNCH_HELPERS)
 #define TUNED_LAUNCH_HELPERS
 inline bool current_gpu_is(int major, int minor) {
     int device = 0, own_major = 0, own_minor = 0;

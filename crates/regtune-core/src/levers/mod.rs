@@ -16,8 +16,9 @@ use crate::capture::{Arguments, Recording};
 use crate::ptx::lines::Location;
 use crate::ptx::{Edits, Function, Module};
 use crate::settings::{Lever, Settings};
-use crate::source::{Definition, SourceFile, TextEdit};
+use crate::source::{Definition, Signature, SourceFile, TextEdit};
 use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Everything that the levers know about a kernel.
@@ -32,8 +33,7 @@ pub struct Context<'a> {
     pub recording: &'a Recording,
     /// The values are this kernel's; the pointers are those of every instance of its template.
     pub arguments: Option<Arguments>,
-    /// Other translation units have launched instances of its template, at sites that are not known.
-    pub is_launched_elsewhere: bool,
+
     /// The error says why there is none.
     pub source: Result<&'a KernelSource, &'a str>,
 }
@@ -46,8 +46,10 @@ pub struct KernelSource {
     pub files: Vec<Arc<SourceFile>>,
     /// Those among them that have a `.file` number.
     pub numbered: HashMap<u32, Arc<SourceFile>>,
-    /// The lines that other kernels of the program are made from.
+    /// The lines that the other kernels of its translation unit are made from.
     pub lines_of_others: BTreeSet<Location>,
+    /// Files that other translation units include too, for uses that are not known.
+    pub shared_files: BTreeSet<PathBuf>,
 }
 
 pub struct Offer {
@@ -102,6 +104,14 @@ impl Context<'_> {
             .collect()
     }
 
+    /// A hindrance for edits whose safety is proved on the PTX of each instance.
+    fn unseen_instances(&self) -> Option<&'static str> {
+        let KernelSource { file, definition, shared_files, .. } = self.source.ok()?;
+        let is_template = definition.head.clone().any(|token| file.word(token) == "template");
+        (is_template && shared_files.contains(&file.path))
+            .then_some("other translation units may have instances of its template, which were not examined")
+    }
+
     /// For messages and reports.
     fn parameter_name(&self, index: usize) -> String {
         let in_source = self.source.ok().and_then(|source| {
@@ -125,7 +135,7 @@ impl Context<'_> {
         let condition = guard::device_condition(self.ptx.target);
         [
             registers::write(source, settings, &condition),
-            restrict::write(source, settings),
+            restrict::write(self, source, settings),
             constants::write(source, settings, &condition, general_path),
             unroll::write(source, settings, &condition),
             inline::write(source, settings, &condition),
@@ -139,6 +149,12 @@ impl Context<'_> {
     pub fn comment(&self, settings: &Settings, summary: &str, stopped_early: bool) -> Option<TextEdit> {
         let KernelSource { file, definition, .. } = self.source.ok()?;
         let mut lines = vec![summary.replace(|c: char| c.is_control() || c == '\\', " ")];
+        let threads =
+            self.usage.largest_threads.max(settings.block().map_or(0, |block| block.volume() as u32));
+        let limits_blocks = registers::limits_blocks(settings, self.limits);
+        lines.extend(
+            limits_blocks.then(|| format!("The register limit assumes blocks of at most {threads} threads.")),
+        );
         lines.extend(settings.uses(Lever::Restrict).then(|| restrict::ASSUMPTION.into()));
         lines.extend(
             settings
@@ -168,6 +184,18 @@ impl KernelSource {
         self.file.word(self.definition.name)
     }
 
+    /// The declarations of functions with its name, each with whether it is of this very kernel.
+    fn declarations(&self) -> impl Iterator<Item = (&SourceFile, Signature, bool)> {
+        let own = self.file.identity(&self.definition.signature());
+        let all = self.files.iter().flat_map(|file| {
+            file.declarations(self.name()).into_iter().map(move |declaration| (&**file, declaration))
+        });
+        all.map(move |(file, declaration)| {
+            let is_own = file.identity(&declaration).declares(&own);
+            (file, declaration, is_own)
+        })
+    }
+
     fn body_indent(&self) -> String {
         let KernelSource { file, definition, .. } = self;
         let first = definition
@@ -194,7 +222,9 @@ impl KernelSource {
             self.numbered.get(&file).and_then(|source| Some((source, source.definition_at_line(line)?)));
         definition.is_none_or(|(source, definition)| {
             let lines = (file, source.line(definition.head.start))..=(file, source.line(definition.body.end));
+            let is_helper = source.path != self.file.path || definition != self.definition;
             self.lines_of_others.range(lines).next().is_some()
+                || is_helper && self.shared_files.contains(&source.path)
         })
     }
 }

@@ -79,6 +79,17 @@ pub(super) fn usage_levels(context: &Context) -> Offer {
     Offer::new(Lever::UsageLevel, USAGE_LEVELS).hindered(context.source.is_ok().then_some(is_flag))
 }
 
+/// Whether some block that the hardware allows may not launch under these settings.
+pub(super) fn limits_blocks(settings: &Settings, limits: &Limits) -> bool {
+    let largest = Block { threads: limits.max_threads_per_block, ..Block::default() };
+    match settings.limit() {
+        Some(Limit::MaxRegisters(cap)) => Some(cap) > register_cap(limits, &largest, 1),
+        Some(Limit::LaunchBounds { threads, .. }) => threads < largest.threads,
+        Some(Limit::Removed) => true,
+        None => false,
+    }
+}
+
 pub(super) fn estimate(edits: &mut Edits, entry: &Function, settings: &Settings) {
     if let Some(limit) = settings.limit() {
         edits.set_bounds(entry, bounds(limit));
@@ -96,11 +107,8 @@ pub(super) fn write(source: &KernelSource, settings: &Settings, condition: &str)
     let new = attributes(bounds(limit)).next();
     let mut edits = guard::replace_attribute(file, &definition.head, &ATTRIBUTES, new.as_deref(), &usable);
     // Bounds on a declaration would conflict with the new ones.
-    for file in &source.files {
-        let heads = file.declarations(source.name());
-        edits.extend(
-            heads.iter().flat_map(|head| guard::replace_attribute(file, head, &ATTRIBUTES, None, &usable)),
-        );
+    for (file, declaration, _) in source.declarations().filter(|(.., is_own)| *is_own) {
+        edits.extend(guard::replace_attribute(file, &declaration.head, &ATTRIBUTES, None, &usable));
     }
 
     for pragma in definition.body.clone().filter(|&token| {

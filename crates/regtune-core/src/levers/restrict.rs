@@ -1,6 +1,8 @@
 //! `__restrict__` on pointer parameters, which frees loads to move and opens the read-only cache.
 //!
 //! It is safe if nothing that is written is also reached another way, in any launch of the run.
+//! The compiler also takes it to mean that no other thread writes there, and moves such accesses
+//! across barriers. So a kernel that synchronises gets it only on what it never writes.
 
 use super::{Context, KernelSource, Offer};
 use crate::ptx::{Edits, Function, Module};
@@ -12,11 +14,12 @@ pub const ASSUMPTION: &str =
 
 pub fn offer(context: &Context) -> Offer {
     let has_work = match context.source {
-        Ok(source) => !unrestricted(source).is_empty(),
+        Ok(source) => !unrestricted(context, source).is_empty(),
         Err(_) => !context.ptx.pointer_use(context.entry).read_only_loads.is_empty(),
     };
     Offer::new(Lever::Restrict, has_work.then_some(Edit::Restrict))
         .hindered(danger(context))
+        .hindered(context.unseen_instances())
         .hindered(context.source.err())
 }
 
@@ -36,7 +39,7 @@ fn danger(context: &Context) -> Option<String> {
     if uses.iter().any(|used| used.follows_stored_pointers) {
         return Some("it follows pointers that are stored in memory, which may overlap its arguments".into());
     }
-    let (parameter, _) = unrestricted(context.source.ok()?)
+    let (parameter, _) = unrestricted(context, context.source.ok()?)
         .into_iter()
         .find(|(parameter, _)| arguments.stray.contains(parameter))?;
     Some(format!(
@@ -45,8 +48,12 @@ fn danger(context: &Context) -> Option<String> {
     ))
 }
 
-/// The pointer parameters that are not restricted yet, each with the token of its name.
-fn unrestricted(source: &KernelSource) -> Vec<(usize, usize)> {
+/// The pointer parameters to restrict, each with the token of its name.
+fn unrestricted(context: &Context, source: &KernelSource) -> Vec<(usize, usize)> {
+    let uses: Vec<_> =
+        context.instances().into_iter().map(|instance| context.ptx.pointer_use(instance)).collect();
+    let carries_messages =
+        |parameter| uses.iter().any(|used| used.synchronises && used.written.contains(&parameter));
     let file = &source.file;
     let parameters = file.parameters(&source.definition).into_iter().enumerate();
     let is_bare_pointer = |name: usize| {
@@ -54,12 +61,12 @@ fn unrestricted(source: &KernelSource) -> Vec<(usize, usize)> {
     };
     parameters
         .filter_map(|(index, parameter)| Some((index, parameter?.name)))
-        .filter(|&(_, name)| is_bare_pointer(name))
+        .filter(|&(index, name)| is_bare_pointer(name) && !carries_messages(index))
         .collect()
 }
 
-pub fn write(source: &KernelSource, settings: &Settings) -> Vec<TextEdit> {
-    let names = unrestricted(source).into_iter().filter(|_| settings.uses(Lever::Restrict));
+pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Vec<TextEdit> {
+    let names = settings.uses(Lever::Restrict).then(|| unrestricted(context, source)).into_iter().flatten();
     names.map(|(_, name)| source.file.insert(source.file.tokens[name].span.start, "__restrict__ ")).collect()
 }
 

@@ -5,9 +5,10 @@ use super::{Context, KernelSource, Offer};
 use crate::settings::{Edit, Lever, Settings};
 use crate::source::{Kind, TextEdit};
 
-/// Each has an intrinsic that is named like it, with `__` in front.
-const FAST_FUNCTIONS: [&str; 10] =
-    ["expf", "exp10f", "logf", "log2f", "log10f", "powf", "sinf", "cosf", "tanf", "sincosf"];
+/// Each has an intrinsic that is named like it, with `__` in front. That of `powf` is left out,
+/// because it gives not-a-number for any negative base.
+const FAST_FUNCTIONS: [&str; 9] =
+    ["expf", "exp10f", "logf", "log2f", "log10f", "sinf", "cosf", "tanf", "sincosf"];
 
 const EDITS: [Edit; 3] = [Edit::Reciprocals, Edit::FloatLiterals, Edit::FastMath];
 
@@ -15,7 +16,7 @@ pub fn offers(context: &Context) -> [Offer; 3] {
     EDITS.map(|edit| {
         let has_work =
             context.source.is_ok_and(|source| !write(context, source, &edit.clone().into()).is_empty());
-        Offer::new(edit.lever(), has_work.then_some(edit))
+        Offer::new(edit.lever(), has_work.then_some(edit)).hindered(context.unseen_instances())
     })
 }
 
@@ -29,10 +30,10 @@ pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> V
         !declares_doubles && instances.iter().all(|kernel| !context.ptx.stores_64_bits(kernel));
     for token in definition.body.clone() {
         let (word, kind) = (file.word(token), file.tokens[token].kind);
-        let is_double = kind == Kind::Number
-            && !word.contains(['x', 'X'])
-            && word.contains(['.', 'e', 'E'])
-            && word.ends_with(|c: char| c.is_ascii_digit() || c == '.');
+        let number =
+            word.parse::<f64>().ok().filter(|_| kind == Kind::Number && word.contains(['.', 'e', 'E']));
+        // A guard such as 1e-60 would become 0.
+        let is_double = number.is_some_and(|number| number == 0.0 || (number as f32).is_normal());
         if settings.uses(Lever::FloatLiterals) && is_float_code && is_double {
             edits.push(file.insert(file.tokens[token].span.end, "f"));
         }

@@ -5,7 +5,7 @@ use crate::settings::{Edit, Lever, Settings};
 use crate::source::TextEdit;
 
 /// The compiler's own choice is usually 4.
-const FACTORS: [u32; 5] = [16, 32, 8, 2, 1];
+const FACTORS: [u32; 6] = [16, 32, 64, 8, 2, 1];
 const MOST_LOOPS: usize = 6;
 
 /// A longer unrolled body outgrows the instruction cache, and takes long to compile.

@@ -6,8 +6,10 @@ use std::collections::{BTreeSet, HashMap};
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Origin {
     Parameter(usize),
-    /// A variable, or the result of a call.
+    /// A variable.
     Symbol,
+    /// The result of a call, which may be any pointer that the callee was given.
+    Returned,
     /// 64 bits that were read from memory.
     Memory,
 }
@@ -17,6 +19,8 @@ pub struct PointerUse<'a> {
     pub written: BTreeSet<usize>,
     /// It reaches memory through pointers that it read from memory, which may point anywhere.
     pub follows_stored_pointers: bool,
+    /// Its threads may hand data to each other through what they write.
+    pub synchronises: bool,
     /// The kernel's own plain global loads that go only through parameters that are never written.
     pub read_only_loads: Vec<Instruction<'a>>,
 }
@@ -26,6 +30,7 @@ impl Module {
         let mut used = PointerUse {
             written: BTreeSet::new(),
             follows_stored_pointers: false,
+            synchronises: false,
             read_only_loads: Vec::new(),
         };
         let mut loads = Vec::new();
@@ -48,14 +53,20 @@ impl Module {
                 let parameters = base.iter().filter_map(|origin| {
                     if let Origin::Parameter(index) = origin { Some(*index) } else { None }
                 });
-                match (function.is_entry, matches!(instruction.name(), "ld" | "ldu")) {
-                    (true, true) => loads.push((parameters.collect::<BTreeSet<_>>(), instruction)),
-                    (true, false) => used.written.extend(parameters),
-                    // Which of the kernel's pointers a callee was given is not followed.
-                    (false, false) if parameters.count() > 0 => {
-                        used.written.extend(0..entry.parameters.len())
-                    }
-                    (false, _) => {}
+                let (parameters, is_load) =
+                    (parameters.collect::<BTreeSet<_>>(), matches!(instruction.name(), "ld" | "ldu"));
+                // Pointers are not followed into calls or out of them, so those may be any of the kernel's.
+                let is_unknown =
+                    base.contains(&Origin::Returned) || !function.is_entry && !parameters.is_empty();
+                used.synchronises |=
+                    matches!(instruction.name(), "bar" | "barrier" | "mbarrier" | "membar" | "fence")
+                        || instruction.has("sync")
+                        || instruction.has("volatile");
+                match (is_load, is_unknown) {
+                    (true, false) => loads.push((parameters, instruction)),
+                    (true, true) => {}
+                    (false, false) => used.written.extend(parameters),
+                    (false, true) => used.written.extend(0..entry.parameters.len()),
                 }
             }
         }
@@ -109,9 +120,14 @@ fn origins<'a>(function: &'a Function, instructions: &[Instruction<'a>]) -> Orig
     loop {
         let mut changed = false;
         for instruction in &wide {
-            let from = |names: &[&str]| names.iter().flat_map(|name| origins_of(&origins, name)).collect();
+            let from = |names: &[&str]| -> BTreeSet<Origin> {
+                names.iter().flat_map(|name| origins_of(&origins, name)).collect()
+            };
             let derived: BTreeSet<Origin> = match instruction.name() {
-                "ld" if instruction.has("param") => from(&instruction.sources()),
+                "ld" if instruction.has("param") => match from(&instruction.sources()) {
+                    own if own == BTreeSet::from([Origin::Symbol]) => BTreeSet::from([Origin::Returned]),
+                    own => own,
+                },
                 "ld" | "ldu" | "atom" => BTreeSet::from([Origin::Memory]),
                 "mad" => from(
                     &instruction

@@ -7,7 +7,7 @@ mod definition;
 mod launch;
 mod tokens;
 
-pub use definition::{Definition, Parameter};
+pub use definition::{Definition, Parameter, Signature};
 pub use launch::LaunchSite;
 pub use tokens::{Kind, Token};
 
@@ -80,6 +80,16 @@ impl SourceFile {
 
     pub fn text(&self, tokens: Range<usize>) -> &str {
         &self.text[self.span(tokens)]
+    }
+
+    pub fn has_word(&self, word: &str) -> bool {
+        (0..self.tokens.len()).any(|token| self.word(token) == word)
+    }
+
+    /// `name`, with a number after it if the file uses it already.
+    pub fn unused_name(&self, name: &str) -> String {
+        let mut names = [name.into()].into_iter().chain((2..).map(|number| format!("{name}{number}")));
+        names.find(|name| !self.has_word(name)).unwrap_or_default()
     }
 
     pub fn partner(&self, token: usize) -> Option<usize> {

@@ -152,6 +152,11 @@ impl Compile {
         run(self.command(folder, &map, output).args(["-x", "cu", "-ptx", &arch]).args(extra))
     }
 
+    /// Writes a Make rule that names every file the compilation reads.
+    pub fn dependencies(&self, output: &Path) -> Result<Outcome> {
+        run(self.command(&self.folder, &|argument: &str| argument.into(), output).args(["-x", "cu", "-M"]))
+    }
+
     pub fn object(&self, folder: &Path, map: impl Fn(&str) -> OsString, output: &Path) -> Result<Outcome> {
         run(self.command(folder, &map, output).args(["-x", "cu", "-c"]).args(&self.architectures))
     }

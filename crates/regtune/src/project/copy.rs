@@ -25,6 +25,8 @@ pub struct Copy {
     pub tree: PathBuf,
     /// Finds the working directory's path in text.
     mentions: Regex,
+    /// Holds the tree, and the links to its neighbours.
+    base: PathBuf,
     _scratch: TempDir,
 }
 
@@ -47,8 +49,9 @@ impl Copy {
             .chain(spelled)
             .map(|path| regex::escape(&path.to_string_lossy()))
             .collect();
-        let mentions = Regex::new(&format!(r"(^|[^\w./-]|-[IL])(?:{})(?-u:\b)", spellings.join("|")))?;
-        let copy = Self { tree: mirrored(root), mentions, _scratch: scratch };
+        // A longer name that starts alike is a neighbour, which the copy links to.
+        let mentions = Regex::new(&format!(r"(^|[^\w./-]|-[IL])(?:{})", spellings.join("|")))?;
+        let copy = Self { tree: mirrored(root), mentions, base: base.clone(), _scratch: scratch };
 
         fs::create_dir_all(&copy.tree)?;
         // The neighbours are linked, so that paths such as ../include still lead somewhere.
@@ -110,6 +113,16 @@ impl Copy {
                 [&found[1], self.tree.as_os_str().as_encoded_bytes()].concat()
             })
             .into_owned()
+    }
+
+    /// The real file that a command's argument names, if that lies outside the copy and was written
+    /// since `start`.
+    pub fn written_outside(&self, folder: &Path, argument: &str, start: SystemTime) -> Option<PathBuf> {
+        let real = folder.join(argument.rsplit('=').next()?).canonicalize().ok()?;
+        let is_new = fs::metadata(&real).is_ok_and(|file| {
+            file.is_file() && file.len() > 0 && file.modified().is_ok_and(|time| time >= start)
+        });
+        (is_new && !real.starts_with(&self.base)).then_some(real)
     }
 
     /// Makes the next build compile everything, even if it does not know which headers a file uses.

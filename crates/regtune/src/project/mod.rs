@@ -5,11 +5,13 @@
 
 mod compile;
 mod copy;
+mod origin;
 mod patch;
 #[cfg(test)]
 mod tests;
 mod unit;
 
+pub use origin::Origin;
 pub use patch::{Patch, PatchFile};
 pub use unit::{CompiledSource, TranslationUnit, stable_name};
 
@@ -17,18 +19,15 @@ use crate::{output, process};
 use anyhow::{Context, Result, bail, ensure};
 use compile::Compile;
 use copy::Copy;
-use rayon::prelude::*;
 use regtune_capture::records::{BUILD_VARIABLE, Invocation};
 use regtune_capture::wire::Wire;
-use regtune_core::names;
-use regtune_core::ptx::Module;
-use regtune_core::source::SourceFile;
-use std::collections::HashMap;
+use regtune_core::arch::Arch;
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::{env, fs, io};
 use tempfile::TempDir;
 
@@ -37,9 +36,13 @@ pub struct Project {
     root: PathBuf,
     compiles: Vec<Compile>,
     builder: Builder,
-    /// By the index of the compilation and the PTX target. The error is nvcc's.
-    units: Mutex<HashMap<(usize, String), std::result::Result<Arc<TranslationUnit>, String>>>,
+    /// The files that each compilation reads, once that was needed.
+    includes: Vec<OnceLock<Option<BTreeSet<PathBuf>>>>,
+    /// By the index of the compilation and the PTX target.
+    units: Mutex<HashMap<(usize, Arch), UnitOrComplaint>>,
 }
+
+type UnitOrComplaint = std::result::Result<Arc<TranslationUnit>, String>;
 
 enum Builder {
     Command {
@@ -54,7 +57,13 @@ enum Builder {
 
 impl Project {
     fn new(root: &Path, compiles: Vec<Compile>, builder: Builder) -> Self {
-        Self { root: root.into(), compiles, builder, units: Mutex::default() }
+        Self {
+            root: root.into(),
+            includes: vec![OnceLock::new(); compiles.len()],
+            compiles,
+            builder,
+            units: Mutex::default(),
+        }
     }
 
     /// Runs the build in a copy of the working directory, and watches it call nvcc.
@@ -69,6 +78,8 @@ impl Project {
         );
         let invocations = notes.path().join("invocations");
         fs::create_dir(&invocations)?;
+        // The file system's own clock, which is coarser than the system's.
+        let start = fs::metadata(&invocations)?.modified()?;
 
         output::note(format!("building a copy of this folder with: {command}"));
         let preloads: Vec<OsString> = [library.into()].into_iter().chain(env::var_os("LD_PRELOAD")).collect();
@@ -91,11 +102,23 @@ impl Project {
                 Invocation::decode(&mut &fs::read(file)?[..])?;
             let words = |flags: &str| shlex::split(flags).unwrap_or_default();
             let path = |bytes| PathBuf::from(OsString::from_vec(bytes));
-            compiles.extend(Compile::parse(
-                path(program),
-                path(folder),
-                &[words(&flags_before), arguments, words(&flags_after)].concat(),
-            ));
+            let (program, folder) = (path(program), path(folder));
+            // The patched build would leave its output there too.
+            if let Some(file) =
+                arguments.iter().find_map(|argument| copy.written_outside(&folder, argument, start))
+            {
+                bail!(
+                    "the build writes {}, outside the working directory. Run regtune in a folder that holds all of the build, or use --compile-commands",
+                    file.display()
+                );
+            }
+            if program.ends_with("nvcc") {
+                compiles.extend(Compile::parse(
+                    program,
+                    folder,
+                    &[words(&flags_before), arguments, words(&flags_after)].concat(),
+                ));
+            }
         }
         ensure!(
             !compiles.is_empty(),
@@ -178,81 +201,6 @@ impl Project {
 
     pub fn can_build(&self) -> bool {
         !matches!(self.builder, Builder::None)
-    }
-
-    /// The translation unit that has `kernel`, which was shipped in `shipped`; or why none is known.
-    pub fn unit_of(
-        &self,
-        kernel: &str,
-        shipped: &Module,
-    ) -> Result<std::result::Result<Arc<TranslationUnit>, String>> {
-        let family = names::family(kernel);
-        let word = family.rsplit("::").next().unwrap_or_default();
-        let mentions = |compile: &Compile| {
-            fs::read(compile.source_path()).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
-        };
-        let (likely, others): (Vec<usize>, Vec<usize>) =
-            (0..self.compiles.len()).partition(|&index| mentions(&self.compiles[index]));
-        let wanted: Vec<String> = shipped.entries().map(|entry| stable_name(&entry.name)).collect();
-        let mut complaint = None;
-        for batch in
-            likely.chunks(rayon::current_num_threads()).chain(others.chunks(rayon::current_num_threads()))
-        {
-            let units: Vec<_> =
-                batch.par_iter().map(|&index| self.unit(index, shipped)).collect::<Result<_>>()?;
-            complaint = complaint.or_else(|| units.iter().find_map(|unit| unit.as_ref().err().cloned()));
-            // A template's instance can be in several units, and only one of them was launched.
-            if let Some(unit) = units.into_iter().flatten().find(|unit| unit.has_exactly(&wanted)) {
-                return Ok(Ok(unit));
-            }
-        }
-        Ok(Err(match complaint {
-            Some(complaint) => format!("its source was not found, and nvcc failed on one of the files: {complaint}"),
-            None => "none of the files that the build compiles has it. It may come from a library, or the program may be older than its source".into(),
-        }))
-    }
-
-    /// The other units whose source launches `name`, a kernel that `home` defines, where that name
-    /// can mean no other kernel.
-    pub fn launchers_of(
-        &self,
-        name: &str,
-        home: &TranslationUnit,
-        shipped: &Module,
-    ) -> Result<Vec<Arc<TranslationUnit>>> {
-        let mut launchers = Vec::new();
-        for (index, compile) in
-            self.compiles.iter().enumerate().filter(|(_, compile)| **compile != home.compile)
-        {
-            let text = fs::read(compile.source_path()).unwrap_or_default();
-            let file = SourceFile::new(
-                compile.source_path(),
-                if String::from_utf8_lossy(&text).contains(name) { &text } else { &[] },
-            );
-            if file.definitions().iter().any(|definition| file.word(definition.name) == name) {
-                return Ok(Vec::new());
-            }
-            if !file.launch_sites(name).is_empty() {
-                launchers.extend(self.unit(index, shipped)?.ok().filter(|unit| unit.only_declares(name)));
-            }
-        }
-        Ok(launchers)
-    }
-
-    fn unit(
-        &self,
-        index: usize,
-        shipped: &Module,
-    ) -> Result<std::result::Result<Arc<TranslationUnit>, String>> {
-        let key = (index, shipped.target.to_string());
-        if let Some(known) = self.units.lock().expect("no holder panics").get(&key) {
-            return Ok(known.clone());
-        }
-        let unit =
-            TranslationUnit::compile(self.compiles[index].clone(), shipped.target, self.tree(), &self.root)?
-                .map(Arc::new);
-        self.units.lock().expect("no holder panics").insert(key, unit.clone());
-        Ok(unit)
     }
 
     /// Builds everything with the patch, for all of the build's architectures. The error says how that failed.

@@ -7,6 +7,7 @@ use regtune_core::levers::registers::Usage;
 use regtune_core::levers::shape::Regrouping;
 use regtune_core::levers::{Context, KernelSource, Offer};
 use regtune_core::occupancy::Block;
+use regtune_core::ptx::Module;
 use regtune_core::settings::{Edit, Lever, Limit, Settings};
 
 const TWO_GPUS: &str = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]";
@@ -23,7 +24,7 @@ fn nvcc() -> PathBuf {
 impl Folder {
     fn with(files: &[(&str, &[u8])]) -> Self {
         let scratch = TempDir::new().unwrap();
-        let root = scratch.path().canonicalize().unwrap().join("my project");
+        let root = scratch.path().canonicalize().unwrap().join("my project (c++)");
         for (name, contents) in files {
             fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
             fs::write(root.join(name), contents).unwrap();
@@ -85,9 +86,7 @@ impl Found {
         values: &[&[u8]],
     ) -> Self {
         let name = shipped.entries().find(|entry| entry.name.contains(kernel)).unwrap().name.clone();
-        let unit = project.unit_of(&name, shipped).unwrap().unwrap();
-        let lined = unit.lined(shipped).unwrap();
-        let source = unit.source_of(&lined, &name, |_| true).unwrap();
+        let Origin { unit, lined, source, .. } = project.origin_of(&name, shipped).unwrap().unwrap();
         let recording = Recording {
             shape: Shape { grid: grid.into(), block: block.into(), dynamic_shared_bytes: 0 },
             launches_before: 0,
@@ -121,13 +120,17 @@ impl Found {
             },
             recording: &self.recording,
             arguments: Some(self.arguments.clone()),
-            is_launched_elsewhere: false,
+
             source: Ok(&self.source),
         }
     }
 
     fn offer(&self, lever: Lever) -> Offer {
         self.context().offers().into_iter().find(|offer| offer.lever == lever).unwrap()
+    }
+
+    fn edited(&self, settings: &Settings) -> String {
+        String::from_utf8(self.source.file.edited(&self.patch(settings).edits)).unwrap()
     }
 
     fn patch(&self, settings: &Settings) -> Patch {
@@ -301,6 +304,9 @@ fn block_shapes_are_offered_only_with_a_proof() {
 #[test]
 fn restrict_needs_written_memory_to_be_reached_one_way() {
     let source = "__global__ void add(float *out, const float *a, float *b) { out[threadIdx.x] = a[threadIdx.x] + b[threadIdx.x]; }
+                  __device__ __noinline__ float &at(float *row, int i) { return row[2 * i]; }
+                  __global__ void through_call(float *out, const float *in) { at(out, threadIdx.x) = in[threadIdx.x]; }
+                  __global__ void talks(int *flag, const int *in) { *flag = in[threadIdx.x]; __syncthreads(); flag[1] = *flag; }
                   __global__ void gather(float *out, float **rows) { out[threadIdx.x] = rows[threadIdx.x][0]; }";
     let folder = Folder::with(&[("k.cu", source.as_bytes())]);
     let (project, shipped) = (folder.project_of("k.cu"), folder.ptx("k.cu", 90));
@@ -317,6 +323,10 @@ fn restrict_needs_written_memory_to_be_reached_one_way() {
     );
     assert!(hindrance("add", &[], &[1]).starts_with("a points outside"));
     assert!(hindrance("gather", &[], &[]).contains("stored in memory"));
+    assert!(hindrance("through_call", &[(0, 1)], &[]).contains("one allocation"));
+
+    let talks = Found::new(&project, &shipped, "talks", [1; 3], [32, 1, 1], &[]);
+    assert!(talks.edited(&Edit::Restrict.into()).contains("talks(int *flag, const int *__restrict__ in)"));
 }
 
 #[test]
@@ -365,8 +375,7 @@ fn launches_in_other_files_count_unless_the_name_is_ambiguous() {
         let project =
             Project::from_build(&folder.root, &with_nvcc(&format!("nvcc -arch=sm_90 -ptx {sources}")))
                 .unwrap();
-        let home = project.unit_of("_Z4fillPi", &shipped).unwrap().unwrap();
-        project.launchers_of("fill", &home, &shipped).unwrap().len()
+        project.origin_of("_Z4fillPi", &shipped).unwrap().unwrap().launchers.len()
     };
     assert_eq!((launchers("k.cu main.cu"), launchers("k.cu main.cu twin.cu")), (1, 0));
 }
@@ -381,5 +390,106 @@ fn a_build_that_tells_nothing_is_refused() {
     assert!(
         error(Project::from_database(&folder.root, &folder.root.join("compile_commands.json")))
             .contains("no nvcc command")
+    );
+}
+
+#[test]
+fn a_build_that_writes_outside_its_copy_is_never_patched() {
+    let folder = Folder::with(&[("k.cu", b"__global__ void k() {}\n"), ("../bin/README", b"")]);
+    let error = Project::from_build(&folder.root, &with_nvcc("nvcc -ptx k.cu -o ../bin/k.ptx"))
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(error.contains("bin/k.ptx, outside the working directory"), "{error}");
+}
+
+#[test]
+fn what_only_looks_like_the_kernel_is_left_alone() {
+    let source = "#define UNARY(name) __global__ void name(float *x) { x[blockIdx.x * blockDim.x + threadIdx.x] *= 2; }
+        UNARY(made)
+        __global__ void next(float *x) { *x = 1; }
+        namespace b { __global__ void __launch_bounds__(1024) step(float *x); }
+        namespace a { __global__ void step(float *); }
+        __global__ void a::step(float *x) { x[blockIdx.x * blockDim.x + threadIdx.x] += 1; }
+        #ifndef SINGLE
+        __global__ void either(double *x, double dt)
+        #else
+        __global__ void either(float *x, float dt)
+        #endif
+        { *x *= dt; }
+        __global__ void tiny(float *x) { *x = 0.5 / (powf(*x, 2) + 1e-60); }
+        void run(float *x) { a::step<<<4, 256>>>(x); b::step<<<4, 256>>>(x); }";
+    let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+    let (project, shipped) = (folder.project_of("k.cu"), folder.ptx("k.cu", 90));
+    let find = |kernel| {
+        Found::new(&project, &shipped, kernel, [4, 1, 1], [256, 1, 1], &[POINTER, &0.5_f64.to_le_bytes()])
+    };
+
+    assert!(project.origin_of("_Z4madePf", &shipped).unwrap().err().unwrap().contains("made by a macro"));
+    assert!(find("step").offer(Lever::Shape).hindrance.unwrap().contains("same name"));
+    assert!(
+        find("step")
+            .edited(&Limit::MaxRegisters(40).into())
+            .contains("namespace b { __global__ void __launch_bounds__(1024) step")
+    );
+    assert!(find("either").offer(Lever::Constants).choices.is_empty());
+    assert!(
+        find("tiny")
+            .edited(&Settings::from_iter([Edit::FloatLiterals, Edit::FastMath]))
+            .contains("0.5f / (powf(*x, 2) + 1e-60)")
+    );
+}
+
+#[test]
+fn a_header_that_other_units_include_keeps_its_helpers_and_unproved_instances() {
+    let header = b"#pragma once
+        __device__ inline float sum(const float *in, int n) { float s = 0;\n for (int i = 0; i < n; ++i) s += in[i];\n return s; }
+        template <class T> __global__ void scale(T *x, const float *in, int n) { *x = sum(in, n); }\n";
+    let user = |element: &str| {
+        format!("#include \"k.cuh\"\nvoid run({element} *x) {{ scale<<<1, 32>>>(x, nullptr, 1); }}\n")
+    };
+    let folder = Folder::with(&[
+        ("k.cuh", header),
+        ("a.cu", user("float").as_bytes()),
+        ("b.cu", user("int").as_bytes()),
+    ]);
+    let offers = |sources: &str| {
+        let project =
+            Project::from_build(&folder.root, &with_nvcc(&format!("nvcc -arch=sm_90 -ptx {sources}")))
+                .unwrap();
+        let found = Found::new(&project, &folder.ptx("a.cu", 90), "scale", [1; 3], [32, 1, 1], &[]);
+        (found.offer(Lever::Unroll).choices.is_empty(), found.offer(Lever::Restrict).hindrance.is_some())
+    };
+    assert_eq!((offers("a.cu"), offers("a.cu b.cu")), ((false, false), (true, true)));
+}
+
+#[test]
+fn a_patched_file_can_be_patched_again_and_still_serves_host_compilers() {
+    let header = "#pragma once\nvoid run(int *x);\n#ifdef __CUDACC__\n__global__ void fill(int *x, int value) { x[blockIdx.x * blockDim.x + threadIdx.x] = value; }\n\
+                  void run(int *x) { fill<<<8, 256>>>(x, 3); }\n#endif\n";
+    let folder = Folder::with(&[("k.h", header.as_bytes()), ("k.cu", b"#include \"k.h\"\n")]);
+    for (from, to, cap) in [(256, 128, 40), (128, 64, 48)] {
+        let found = Found::new(
+            &folder.project_of("k.cu"),
+            &folder.ptx("k.cu", 90),
+            "fill",
+            [8, 1, 1],
+            [from, 1, 1],
+            &[POINTER, &3_u32.to_le_bytes()],
+        );
+        let settings =
+            Settings::from_iter([Edit::Block([to, 1, 1].into()), Edit::Limit(Limit::MaxRegisters(cap))]);
+        fs::write(
+            folder.root.join("k.h"),
+            found.edited(&settings.overlaid(&found.offer(Lever::Constants).choices[0])),
+        )
+        .unwrap();
+        folder.run("nvcc -arch=sm_90 -Werror all-warnings -c k.cu && g++ -fsyntax-only -x c++ k.cu");
+        assert_eq!(folder.ptx("k.cu", 90).functions[0].bounds.max_registers, Some(cap));
+    }
+    assert!(
+        fs::read_to_string(folder.root.join("k.h"))
+            .unwrap()
+            .contains("dim3 tuned_grid2 = tuned_grid, tuned_block2 = tuned_block;")
     );
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use regtune_core::arch::Arch;
 use regtune_core::levers::KernelSource;
-use regtune_core::names;
+use regtune_core::names::{self, unqualified};
 use regtune_core::ptx::Module;
 use regtune_core::source::{SourceFile, TextEdit};
 use std::collections::{BTreeSet, HashMap};
@@ -105,8 +105,7 @@ impl TranslationUnit {
     /// Whether it has one declaration of a kernel with this name, and no definition.
     pub fn only_declares(&self, name: &str) -> bool {
         let declarations: usize = self.files.iter().map(|file| file.declarations(name).len()).sum();
-        declarations == 1
-            && !self.lined.entries().any(|entry| names::family(&entry.name).rsplit("::").next() == Some(name))
+        declarations == 1 && !self.lined.entries().any(|entry| unqualified(&entry.name) == name)
     }
 
     /// The PTX with line information, under the names that the program has.
@@ -114,13 +113,8 @@ impl TranslationUnit {
         renamed(self.lined.text(), shipped)
     }
 
-    /// Where `kernel` is written. `others` are the launched kernels that its edits must not reach.
-    pub fn source_of(
-        &self,
-        lined: &Module,
-        kernel: &str,
-        is_other: impl Fn(&str) -> bool,
-    ) -> std::result::Result<KernelSource, String> {
+    /// Where `kernel` is written, as far as this unit can tell.
+    pub fn source_of(&self, lined: &Module, kernel: &str) -> std::result::Result<KernelSource, String> {
         let paths = lined.files();
         let file_at = |path: &String| {
             let real = self.compile.folder.join(path).canonicalize().ok()?;
@@ -139,12 +133,19 @@ impl TranslationUnit {
             .clone();
         let definition = file
             .definition_at_line(line)
+            .filter(|definition| file.word(definition.name) == unqualified(kernel))
             .ok_or(format!("its definition at {path}:{line} is made by a macro"))?;
-        let others =
-            lined.entries().filter(|entry| is_other(&entry.name) && lined.location(entry) != location);
+        let others = lined.entries().filter(|entry| lined.location(entry) != location);
         let lines_of_others =
             others.flat_map(|entry| lined.instructions_by_line(entry).into_keys()).collect();
-        Ok(KernelSource { file, definition, files: self.files.clone(), numbered, lines_of_others })
+        Ok(KernelSource {
+            file,
+            definition,
+            files: self.files.clone(),
+            numbered,
+            lines_of_others,
+            shared_files: BTreeSet::new(),
+        })
     }
 
     /// The PTX of the edited source, under the names that the program has.
@@ -234,6 +235,17 @@ fn renamed(ptx: &str, shipped: &Module) -> Result<Module> {
         by_stable_name.get(&stable_name(symbol)).map(|own| text.replace(symbol, own)).unwrap_or(text)
     };
     Ok(Module::parse(&strangers.iter().fold(ptx.into(), rename))?)
+}
+
+/// The real paths of all that a compilation reads; none if nvcc cannot tell.
+pub fn includes(compile: &Compile) -> Result<Option<BTreeSet<PathBuf>>> {
+    let scratch = process::scratch_folder()?;
+    let rule = scratch.path().join("unit.d");
+    if !compile.folder.is_dir() || compile.dependencies(&rule)?.is_err() {
+        return Ok(None);
+    }
+    let paths = prerequisites(&String::from_utf8_lossy(&fs::read(rule)?));
+    Ok(Some(paths.into_iter().filter_map(|path| compile.folder.join(path).canonicalize().ok()).collect()))
 }
 
 /// The files after the colon of a Make rule.

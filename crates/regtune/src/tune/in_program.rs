@@ -8,6 +8,7 @@ use crate::project::{Patch, Project, stable_name};
 use crate::{output, process};
 use anyhow::Result;
 use regtune_core::capture::{Kernel, Manifest};
+use std::collections::BTreeMap;
 
 /// Returns the proposals that stand. Without a runner, the patched source is only compiled.
 pub fn prove(
@@ -37,6 +38,11 @@ pub fn prove(
         }
     };
     process::stop_if_interrupted()?;
+    // Other rounding may rightly change how many steps a solver takes.
+    let may_differ = proposals.iter().any(|proposal| proposal.settings.changes_rounding());
+    let after = after.and_then(|after| {
+        lost_launches(&manifest.kernels, &after).filter(|_| !may_differ).map_or(Ok(after), Err)
+    });
     let after = match after {
         Ok(after) => after,
         Err(reason) => {
@@ -51,7 +57,12 @@ pub fn prove(
     proposals.retain(|proposal| {
         let times: Option<Vec<InProgram>> =
             proposal.reached.iter().map(|name| compare(name, &manifest.kernels, &after)).collect();
+        let is_launched_with =
+            |block| after.iter().flat_map(|kernel| &kernel.shapes).any(|used| used.shape.block == block);
         let loss = match times.as_deref() {
+            _ if !proposal.settings.block().is_none_or(is_launched_with) => {
+                Some("the launch that was edited is not the one that the program makes".into())
+            }
             None | Some([]) => Some("the patched program no longer launches it".into()),
             Some(times) if times.iter().all(|own| own.speedup <= 1.0) => {
                 Some(format!("its best variant gives {:.2}x in the program itself", times[0].speedup))
@@ -69,6 +80,20 @@ pub fn combined(proposals: &[Proposal]) -> Patch {
     let mut patch = Patch::default();
     proposals.iter().for_each(|proposal| patch.extend(&proposal.patch));
     patch
+}
+
+/// A program that does not check its launches would lose some without a word.
+fn lost_launches(before: &[Kernel], after: &[Kernel]) -> Option<String> {
+    let mut surplus: BTreeMap<String, i128> = BTreeMap::new();
+    for (kernels, sign) in [(before, -1), (after, 1)] {
+        for kernel in kernels {
+            *surplus.entry(stable_name(&kernel.name)).or_default() += sign * i128::from(kernel.launches());
+        }
+    }
+    let (name, _) = surplus.into_iter().find(|&(_, surplus)| surplus < 0)?;
+    Some(format!(
+        "the patched program completes fewer launches of {name}. If their number varies from run to run, fix it or use --stop-after"
+    ))
 }
 
 fn compare(symbol: &str, before: &[Kernel], after: &[Kernel]) -> Option<InProgram> {

@@ -102,7 +102,10 @@ impl<'a, 'b> Lab<'a, 'b> {
             let remedy = "Point --toolkit at the toolkit that built the program, and build it for this GPU from its present source";
             return Err(Halt::Verdict(
                 Verdict::Unverified,
-                format!("merely recompiled, {}. {remedy}", lab.bench.rejections[&RECOMPILED]),
+                format!(
+                    "merely recompiled, {}. {remedy}",
+                    lab.shelf.reports[0].detail.as_deref().unwrap_or_default()
+                ),
             ));
         }
         lab.calibrate()?;

@@ -72,6 +72,7 @@ struct Setup<'a> {
 
 /// One target's part of the patch.
 struct Proposal {
+    settings: Settings,
     patch: Patch,
     /// The symbols of the kernels that it was measured on.
     kernels: Vec<String>,
@@ -214,7 +215,6 @@ fn context<'a>(setup: &Setup, shelf: &Shelf<'a>) -> Context<'a> {
         usage,
         recording: &member.kernel.recordings[0],
         arguments: member.arguments(),
-        is_launched_elsewhere: member.family.iter().any(|other| other.module() != member.kernel.module()),
         source: member.origin.as_ref().map(|origin| &origin.source).map_err(String::as_str),
     }
 }
@@ -237,6 +237,7 @@ fn proposal(
     };
     let reached = members[0].family.iter().map(|kernel| kernel.name.clone()).filter(is_reached).collect();
     Some(Proposal {
+        settings: settings.clone(),
         patch: Patch { edits: [vec![comment], context.source_edits(settings)].concat(), units },
         kernels,
         reached,

@@ -12,7 +12,7 @@ use regtune_core::levers::Context;
 use regtune_core::levers::registers::ptxas_options;
 use regtune_core::ptx::trace;
 use regtune_core::ptxas_options::OPTIMISATION;
-use regtune_core::settings::{Lever, Limit, Settings};
+use regtune_core::settings::{Limit, Settings};
 use regtune_core::source::TextEdit;
 use std::collections::{HashMap, HashSet};
 
@@ -52,7 +52,8 @@ impl<'a> Shelf<'a> {
             ptxas: setup.ptxas,
             limits: setup.limits,
             threads: recording.shape.block.volume() as u32,
-            largest_threads: member.largest_threads(),
+            largest_threads: member.largest_threads_of(&member.kernel.name).unwrap_or_default(),
+            family_threads: member.family_threads(),
             dynamic_shared_bytes: recording.shape.dynamic_shared_bytes,
             carveout_percent: recording.carveout_percent,
         };
@@ -193,12 +194,20 @@ impl<'a> Shelf<'a> {
         let others: Vec<Compiled> = others
             .collect::<Vec<_>>()
             .par_iter()
-            .map(|other| self.subject.compile_entry(&module, &other.name, settings, remaining))
+            .map(|other| {
+                self.subject.compile_entry(
+                    &module,
+                    &other.name,
+                    self.member.largest_threads_of(&other.name).unwrap_or_default(),
+                    settings,
+                    remaining,
+                )
+            })
             .collect::<Result<_>>()?;
-        let may_not_fit = settings.uses(Lever::Shape) || self.member.family.len() > 1;
+
         for other in others {
             match other {
-                Ok(variant) if variant.resources.fits_every_launch || !may_not_fit => {}
+                Ok(variant) if variant.resources.fits_every_launch => {}
                 Ok(_) => {
                     return Ok(Err(Refusal {
                         settings: settings.clone(),

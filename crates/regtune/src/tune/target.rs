@@ -2,14 +2,13 @@
 
 use crate::capture::{Capture, unit_of};
 use crate::code::Unit;
-use crate::project::{Project, TranslationUnit};
+use crate::project::{Origin, Project};
 use anyhow::Result;
 use regtune_core::arch::Arch;
-use regtune_core::capture::{Arguments, Kernel, Manifest};
-use regtune_core::levers::KernelSource;
+use regtune_core::capture::{Arguments, Kernel};
+
 use regtune_core::names;
-use regtune_core::ptx::{Function, Module};
-use std::sync::Arc;
+use regtune_core::ptx::Function;
 
 const NO_PROJECT: &str = "it needs the source: pass --build";
 
@@ -23,14 +22,6 @@ pub struct Member<'a> {
     pub origin: Result<Origin, String>,
     /// The launched kernels that have its name but for template arguments, itself included.
     pub family: Vec<&'a Kernel>,
-}
-
-pub struct Origin {
-    pub unit: Arc<TranslationUnit>,
-    /// The other units that launch it.
-    pub launchers: Vec<Arc<TranslationUnit>>,
-    pub lined: Module,
-    pub source: KernelSource,
 }
 
 impl<'a> Member<'a> {
@@ -51,7 +42,7 @@ impl<'a> Member<'a> {
             Err(reason) => return Ok(Err(reason)),
         };
         let origin = match project {
-            Some(project) => origin(project, &capture.manifest, kernel, &unit)?,
+            Some(project) => project.origin_of(&kernel.name, &unit.ptx)?,
             None => Err(NO_PROJECT.into()),
         };
         let own = names::family(&kernel.name);
@@ -64,13 +55,21 @@ impl<'a> Member<'a> {
         self.unit.ptx.function(&self.kernel.name).expect("the unit was chosen for this kernel")
     }
 
-    pub fn largest_threads(&self) -> u32 {
-        self.family
-            .iter()
-            .flat_map(|instance| &instance.shapes)
-            .map(|used| used.shape.block.volume() as u32)
-            .max()
-            .unwrap_or_default()
+    /// The largest block of its launches, or of another instance's.
+    pub fn largest_threads_of(&self, symbol: &str) -> Option<u32> {
+        let launched = self.family.iter().filter(|instance| instance.name == symbol);
+        launched.flat_map(|instance| &instance.shapes).map(|used| used.shape.block.volume() as u32).max()
+    }
+
+    /// The largest block that an attribute on its definition must allow. Bounds that depend on the
+    /// template's arguments tell of launches that this run did not make.
+    pub fn family_threads(&self) -> u32 {
+        let own = names::family(&self.kernel.name);
+        let instances = self.unit.ptx.entries().filter(|other| {
+            other.bounds.max_threads != self.entry().bounds.max_threads && names::family(&other.name) == own
+        });
+        let launched = self.family.iter().filter_map(|instance| self.largest_threads_of(&instance.name));
+        launched.chain(instances.filter_map(|instance| instance.bounds.max_threads)).max().unwrap_or_default()
     }
 
     /// Its own constant values, and the pointer facts of its whole family.
@@ -90,29 +89,6 @@ impl<'a> Member<'a> {
     pub fn source_trouble(&self) -> Option<&str> {
         self.origin.as_ref().err().map(String::as_str).filter(|reason| *reason != NO_PROJECT)
     }
-}
-
-fn origin(
-    project: &Project,
-    manifest: &Manifest,
-    kernel: &Kernel,
-    shipped: &Unit,
-) -> Result<Result<Origin, String>> {
-    let unit = match project.unit_of(&kernel.name, &shipped.ptx)? {
-        Ok(unit) => unit,
-        Err(reason) => return Ok(Err(reason)),
-    };
-    let lined = unit.lined(&shipped.ptx)?;
-    let is_launched = |name: &str| manifest.kernels.iter().any(|launched| launched.name == name);
-    let mut source = match unit.source_of(&lined, &kernel.name, is_launched) {
-        Ok(source) => source,
-        Err(reason) => return Ok(Err(reason)),
-    };
-    let launchers = project.launchers_of(source.name(), &unit, &shipped.ptx)?;
-    for file in launchers.iter().flat_map(|launcher| &launcher.files) {
-        source.files.extend((!source.files.iter().any(|own| own.path == file.path)).then(|| file.clone()));
-    }
-    Ok(Ok(Origin { unit, launchers, lined, source }))
 }
 
 /// Puts the members that share a definition together, keeping their order.

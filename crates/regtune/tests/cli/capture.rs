@@ -34,7 +34,7 @@ fn ranks_kernels_and_records_a_warm_launch_of_the_hot_one() {
     assert_eq!(hot["share"], 10_002.0 / 10_004.0);
     assert_eq!(
         hot["shapes"][1],
-        json!({ "grid": [2, 1, 1], "block": [256, 2, 1], "dynamic_shared_bytes": 48, "launches": 1, "total_nanoseconds": 2000 })
+        json!({ "grid": [2, 1, 1], "block": [256, 2, 1], "dynamic_shared_bytes": 48, "launches": 1, "total_nanoseconds": 2000, "steady_nanoseconds": 2000 })
     );
 
     let manifest = manifest(&workspace);
@@ -55,6 +55,8 @@ fn ranks_kernels_and_records_a_warm_launch_of_the_hot_one() {
         [3, 4, 7]
     );
     assert_eq!((data["changed"].as_object().unwrap().len(), &variable["variable"]), (1, &json!("total")));
+    assert_eq!(manifest["kernels"][0]["arguments"]["constant"][1], Value::Null);
+    assert_eq!(manifest["kernels"][1]["arguments"]["constant"][1], json!([0, 0, 0, 0]));
     // The first chunk twice, one of the two equal chunks, the short last one and the variable.
     assert_eq!(memory.len(), (2 + 2 + 2 + 1) * (1 << 20) + 4);
 

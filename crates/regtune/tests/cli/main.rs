@@ -7,3 +7,4 @@ mod occupancy;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;
+mod tune;

@@ -35,7 +35,7 @@ int main(int argc, char **argv) {
 
     CUmodule module;
     CUdeviceptr data, freed;
-    const size_t bytes = 7 << 20;
+    const size_t bytes = mode == "small" ? 64 : 7 << 20;
     cuModuleLoadData(&module, PTX);
     cuMemAlloc(&freed, 1 << 20);
     cuMemAlloc(&data, bytes);

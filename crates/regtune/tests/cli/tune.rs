@@ -1,0 +1,51 @@
+//! What `regtune tune` settles before it needs a GPU.
+
+use crate::support::{Run, Workspace};
+use serde_json::Value;
+use std::fs;
+
+#[test]
+fn a_capture_of_format_1_opens_whole() {
+    let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/capture-format-1");
+    let stored: Value =
+        serde_json::from_slice(&fs::read(format!("{capture}/capture.json")).unwrap()).unwrap();
+    let read: regtune_core::capture::Manifest = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(serde_json::to_value(read).unwrap(), stored);
+    // The capture is read and checked first, so the missing GPU is the only complaint.
+    Workspace::new()
+        .regtune("tune")
+        .arg(capture)
+        .env("CUDA_VISIBLE_DEVICES", "")
+        .run()
+        .refused(&["NVIDIA driver"]);
+}
+
+#[test]
+fn options_that_cannot_work_are_refused_with_the_remedy() {
+    let workspace = Workspace::new();
+    workspace.write("app.cu", "// mine");
+    workspace.write("app", "");
+    for (arguments, phrase) in [
+        ("--patch fast.patch -- ./app", "--patch needs the source"),
+        ("--patch app.cu --build make -- ./app", "is not a patch"),
+        ("--patch missing/fast.patch app.cu", "cannot write"),
+        ("--build make app.cu", "builds a .cu file itself"),
+        ("--only fast-math app.cu", "needs --tolerance"),
+        ("--only shape --without shape app.cu", "no lever is left"),
+        ("app", "regtune tune -- app"),
+        ("tmp", "is not a capture"),
+    ] {
+        workspace.regtune(&format!("tune {arguments}")).run().refused(&[phrase]);
+    }
+    for (arguments, phrase) in [
+        ("--budget soon", "such as 90s"),
+        ("--tolerance 5", "between 0 and 1"),
+        ("--stop-after 0", "such as 500"),
+        ("--only speed", "registers"),
+    ] {
+        let outcome = workspace.regtune(&format!("tune {arguments} -- ./app")).run();
+        assert!(outcome.status == Some(2) && outcome.stderr.contains(phrase), "{outcome:?}");
+    }
+    assert_eq!(fs::read_to_string(workspace.path("app.cu")).unwrap(), "// mine");
+    assert_eq!(workspace.list("."), ["app", "app.cu", "tmp"]);
+}
