@@ -60,10 +60,7 @@ def measure(command: list[str], output: Path) -> Cost:
 
 def compare_costs(commands: dict[Path, list[str]], rounds: int) -> None:
     """Run two commands in turns, each into its file, and print the medians."""
-    runs = [
-        [measure(command, output) for output, command in commands.items()]
-        for _ in range(rounds)
-    ]
+    runs = [[measure(command, output) for output, command in commands.items()] for _ in range(rounds)]
     for index, command in enumerate(commands.values()):
         seconds = statistics.median(run[index].seconds for run in runs)
         megabytes = max(run[index].megabytes for run in runs)
@@ -130,14 +127,10 @@ def main() -> int:
         subprocess.run([sys.executable, "-m", "pip", *install, *PACKAGES], check=True)
 
     # A child's peak memory starts at its parent's, so everything is measured before any output is read.
-    outputs = {
-        name: (folder / f"{name}.json", folder / f"{name}.txt") for name in LIBRARIES
-    }
+    outputs = {name: (folder / f"{name}.json", folder / f"{name}.txt") for name in LIBRARIES}
     for name, (report, dump) in outputs.items():
         library = str(root / "lib" / name)
-        print(
-            f"{name}, {arguments.rounds} rounds on {len(os.sched_getaffinity(0))} cores"
-        )
+        print(f"{name}, {arguments.rounds} rounds on {len(os.sched_getaffinity(0))} cores")
         commands = {
             report: [arguments.regtune, "inspect", "--json", library],
             dump: [str(cuobjdump), "-res-usage", library],

@@ -94,7 +94,9 @@ def short_name(kernel: Json) -> str:
 
 def rows_of(program: Program, results: Path, references: list[dict[str, str]] | None) -> list[Row]:
     report = program.result(results, "json")
-    kernels = {short_name(kernel): kernel for kernel in json.loads(report.read_text())["kernels"]} if report.exists() else {}
+    kernels = (
+        {short_name(kernel): kernel for kernel in json.loads(report.read_text())["kernels"]} if report.exists() else {}
+    )
     if references is None:
         return [Row(program, name, kernel, None) for name, kernel in kernels.items()]
     own = [entry for entry in references if entry["folder"] == program.folder.name]
@@ -114,13 +116,18 @@ def print_table(rows: list[Row], results: Path) -> None:
         differences += [abs(row.speedup / in_program - 1)] if in_program else []
         figures = [row.speedup, in_program, row.without_constants if row.without_constants != row.speedup else None]
         cells = [f"{figure:.2f}" if figure else "" for figure in [*figures, row.reference]]
-        levers = ", ".join(row.kernel["settings"]) if row.kernel.get("confirmed") else row.kernel.get("verdict", "no result")
+        levers = (
+            ", ".join(row.kernel["settings"]) if row.kernel.get("confirmed") else row.kernel.get("verdict", "no result")
+        )
         print(f"| {row.program.folder.name} | `{row.name}` | {' | '.join(cells)} | {levers} |")
 
     print(f"\nGeometric mean of {len(rows)} kernels: {geometric_mean([row.speedup for row in rows]):.3f}")
     print(f"Without constants: {geometric_mean([row.without_constants for row in rows]):.3f}")
     if differences:
         print(f"Median difference between replay and program: {statistics.median(differences):.1%}")
+    in_programs = [row.kernel["in_program"]["speedup"] for row in rows if row.kernel.get("in_program")]
+    if in_programs:
+        print(f"Lowest speedup of any kernel in a patched program: {min(in_programs):.3f}")
     for outcome in ("passes", "FAILS"):
         names = [path.stem for path in sorted(results.glob("*.check")) if path.read_text().startswith(outcome)]
         print(f"Patched program {outcome} its own check: {len(names)} {names if outcome == 'FAILS' else ''}")
@@ -149,7 +156,9 @@ def main() -> None:
             list(pool.map(lambda program: check(program, re.compile(arguments.failure), arguments.results), programs))
     if "table" in arguments.steps:
         wanted = list(csv.DictReader(arguments.kernels.open(), delimiter="\t")) if arguments.kernels else None
-        print_table([row for program in programs for row in rows_of(program, arguments.results, wanted)], arguments.results)
+        print_table(
+            [row for program in programs for row in rows_of(program, arguments.results, wanted)], arguments.results
+        )
 
 
 if __name__ == "__main__":
