@@ -1,13 +1,14 @@
 //! Lets several regtunes of one user share a GPU: each waits for its turn to time anything.
 
-use crate::{process, ptxas};
+use crate::{output, process, ptxas};
 use anyhow::Result;
 use regtune_gpu::DeviceInfo;
 use std::fs::{self, File, TryLockError};
-use std::sync::Mutex;
+use std::sync::{Mutex, Once};
 use std::thread;
 use std::time::{Duration, Instant};
 
+static ANNOUNCEMENT: Once = Once::new();
 static WAITED: Mutex<Duration> = Mutex::new(Duration::ZERO);
 
 /// The GPU is ours until this is dropped. Turns do not nest.
@@ -23,6 +24,10 @@ pub fn take(device: &DeviceInfo) -> Result<Turn> {
     // Polling, because a blocking lock would not notice an interrupt.
     while lock.as_ref().is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock))) {
         process::stop_if_interrupted()?;
+        if start.elapsed() > Duration::from_secs(2) {
+            ANNOUNCEMENT
+                .call_once(|| output::note("another regtune is using this GPU; taking turns with it"));
+        }
         thread::sleep(Duration::from_millis(3));
     }
     *WAITED.lock().expect("no holder panics") += start.elapsed();

@@ -5,6 +5,7 @@ use crate::output::{count, known, table};
 use regtune_core::levers::registers::Place;
 use regtune_core::names;
 use regtune_core::occupancy::percent;
+use regtune_core::settings::Lever;
 use regtune_core::statistics::Speedup;
 use regtune_gpu::Cache;
 
@@ -103,7 +104,7 @@ fn details(kernel: &KernelReport) -> Vec<String> {
         format!("{place:<26}{}", paste.text)
     });
     let mut lines: Vec<String> = paste.filter(|_| !kernel.confirmed).collect();
-    if kernel.confirmed || kernel.contributions.len() > 1 {
+    if kernel.confirmed {
         let adds = |speedup: Option<f64>| speedup.map_or("needed".into(), |speedup| format!("{speedup:.2}x"));
         lines.extend(
             kernel.contributions.iter().map(|part| format!("{:>6}  {}", adds(part.speedup), part.settings)),
@@ -150,7 +151,13 @@ fn details(kernel: &KernelReport) -> Vec<String> {
             .map(|first| format!("Rejected {}, such as {first}.", count(rejected.len(), "variant"))),
     );
     lines.extend(kernel.advice.iter().map(|advice| {
-        format!("Advice: {} would add {}, but {}.", advice.settings, speedup(advice.speedup), advice.reason)
+        let constants = advice.settings.only_lever(Lever::Constants).edits().count();
+        let edit = if constants > 2 {
+            format!("a fast path for {constants} constant arguments")
+        } else {
+            advice.settings.to_string()
+        };
+        format!("Advice: {edit} would add {}, but {}.", speedup(advice.speedup), advice.reason)
     }));
     lines.extend(kernel.notes.iter().cloned());
     lines

@@ -102,6 +102,11 @@ impl<'a> Trial<'a, '_> {
             settle(&mut lab, brief, &offers, &finals, report)?
         } else {
             let weighed = self.weigh(&parts, finals)?;
+            if weighed.is_empty() {
+                return keep(
+                    "the variants that gain on the main launch lose, or are rejected, on another shape or instance",
+                );
+            }
             let (mut lab, report) = self.open(0, 0)?;
             settle(&mut lab, brief, &offers, &weighed, report)?
         };

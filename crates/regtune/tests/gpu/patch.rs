@@ -83,6 +83,39 @@ fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn edits_that_do_not_verify_compile_or_have_a_place_stay_out_of_the_patch() {
+    let workspace = built(include_str!("programs/fragile.cu"));
+    let tune = |name: &str, levers: &str| {
+        let report =
+            workspace.regtune(&format!("tune --json --kernel {name} --only {levers} app.cu")).run().json();
+        let tried = |lever: &str| -> Vec<Value> {
+            let all = variants(kernel(&report, name)).iter();
+            all.filter(|variant| !variant["settings"][lever].is_null())
+                .map(|variant| variant["status"].clone())
+                .collect()
+        };
+        (
+            ["unroll", "inline", "shared_spilling", "carveout"].map(tried),
+            report["patch"].as_str().unwrap().to_owned(),
+        )
+    };
+    let ([unrolled, inlined, ..], patch) = tune("knows_its_line", "unroll,inline,usage-level");
+    assert!(
+        !unrolled.is_empty()
+            && !inlined.is_empty()
+            && [unrolled, inlined].concat().iter().all(|status| status == "wrong_output")
+    );
+    assert_eq!(patch, "");
+
+    let ([.., spilling, _], patch) = tune("spills", "registers,shared-spilling");
+    assert!(spilling.contains(&json!("verified")) && !patch.contains("enable_smem_spilling"), "{patch}");
+
+    let ([.., carveouts], patch) = tune("tiled", "carveout");
+    assert_eq!((carveouts, patch), (vec![json!("verified"); 4], String::new()));
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn rounding_changes_only_within_a_given_tolerance() {
     let workspace = built(ROUNDS);
     let tune = |options: &str| {
@@ -104,7 +137,8 @@ fn rounding_changes_only_within_a_given_tolerance() {
     assert!(!variants(&tune("")).iter().any(|variant| rounds(&variant["settings"])));
     let strict = tune("--tolerance 1e-12");
     assert!(
-        !rounds(&strict["settings"])
+        strict["largest_error"].as_f64().is_none_or(|error| error <= 1e-12)
+            && strict["settings"]["reciprocals"].is_null()
             && variants(&strict).iter().any(|variant| variant["status"] == "wrong_output"),
         "{strict:#}"
     );
