@@ -125,7 +125,12 @@ def print_table(rows: list[Row], results: Path) -> None:
     print(f"Without constants: {geometric_mean([row.without_constants for row in rows]):.3f}")
     if differences:
         print(f"Median difference between replay and program: {statistics.median(differences):.1%}")
-    in_programs = [row.kernel["in_program"]["speedup"] for row in rows if row.kernel.get("in_program")]
+    patched = {row.program.folder for row in rows if row.kernel.get("confirmed")}
+    in_programs = [
+        row.kernel["in_program"]["speedup"]
+        for row in rows
+        if row.program.folder in patched and row.kernel.get("in_program")
+    ]
     if in_programs:
         print(f"Lowest speedup of any kernel in a patched program: {min(in_programs):.3f}")
     for outcome in ("passes", "FAILS"):

@@ -5,6 +5,7 @@
 
 #include "common.cuh"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -15,12 +16,13 @@ __device__ double flux(double velocity, double behind, double ahead, double upwi
 
 // Predicts the velocities (f, g) before the pressure correction. u lives on the east face of each
 // cell and v on its north face.
-__global__ void momentum(const double *u, const double *v, double *f, double *g, int n, double dx,
+__global__ void momentum(const double *u, const double *v, double *f, double *g, const char *solid, int n, double dx,
                          double dy, double dt, double reynolds, double upwind) {
     const int i = blockIdx.x * blockDim.x + threadIdx.x + 1;
     const int j = blockIdx.y * blockDim.y + threadIdx.y + 1;
     if (i > n || j > n) return;
     const int row = n + 2, at = j * row + i;
+    if (solid[at]) return;
 
     const double uc = u[at], ue = u[at + 1], uw = u[at - 1], un = u[at + row], us = u[at - row];
     const double vc = v[at], ve = v[at + 1], vw = v[at - 1], vn = v[at + row], vs = v[at - row];
@@ -56,9 +58,14 @@ int main(int argc, char **argv) {
     }
     double *now_u = to_device(u), *now_v = to_device(v), *next_u = to_device(u), *next_v = to_device(v);
 
+    // A square obstacle in the middle, whose cells keep their values.
+    std::vector<char> cells(row * row);
+    for (size_t j = row / 2; j < row / 2 + row / 16; ++j) std::fill_n(&cells[j * row + row / 2], row / 16, true);
+    const char *solid = to_device(cells);
+
     const dim3 block(16, 16), grid((n + block.x - 1) / block.x, (n + block.y - 1) / block.y);
     time_steps("momentum", steps, [&] {
-        momentum<<<grid, block>>>(now_u, now_v, next_u, next_v, n, spacing, spacing, dt, reynolds, 0.9);
+        momentum<<<grid, block>>>(now_u, now_v, next_u, next_v, solid, n, spacing, spacing, dt, reynolds, 0.9);
         std::swap(now_u, next_u);
         std::swap(now_v, next_v);
     });

@@ -1,4 +1,7 @@
 //! Tune the registers of an unmodified CUDA program on a real GPU.
+//!
+//! That is the job of the `regtune` program. As a library, this crate offers the two parts that
+//! need no GPU: [`inspect`] lists the kernels in a file, and [`occupancy`] is the calculator.
 
 mod capture;
 mod code;

@@ -15,14 +15,14 @@ use regtune_core::names;
 use regtune_core::occupancy::percent;
 use regtune_core::ptx::Function;
 use regtune_core::settings::Settings;
-use regtune_core::shape::Dim3;
+
 use serde::Serialize;
 
 const FORMAT_VERSION: u32 = 1;
 
 pub struct Launch {
     /// None takes each kernel's own bound.
-    pub block: Option<Dim3>,
+    pub threads: Option<u32>,
     pub dynamic_shared_bytes: u32,
 }
 
@@ -101,15 +101,13 @@ fn subject<'a>(
     limits: &'static Limits,
     launch: &Launch,
 ) -> Result<Subject<'a>> {
-    let given = launch.block.map(|block| block.volume());
-    let threads =
-        entry.bounds.required_threads.map(u64::from).or(given).or(entry.bounds.max_threads.map(u64::from));
+    let threads = entry.bounds.required_threads.or(launch.threads).or(entry.bounds.max_threads);
     let threads = threads.with_context(|| {
         format!("{} has no launch bound, so give its block size with --threads", names::short(&entry.name))
     })?;
     let most = limits.max_threads_per_block;
-    ensure!((1..=most.into()).contains(&threads), "a block has from 1 to {most} threads, not {threads}");
-    let threads = threads as u32;
+    ensure!((1..=most).contains(&threads), "a block has from 1 to {most} threads, not {threads}");
+
     Ok(Subject {
         unit,
         entry,

@@ -1,6 +1,7 @@
 //! `regtune sweep`.
 
 use super::Status;
+use super::launch::{Device, block_threads, byte_count};
 use crate::code::{self, Unit};
 use crate::ptxas::Ptxas;
 use crate::sweep::{self, Launch};
@@ -8,8 +9,7 @@ use crate::toolkit::{self, Toolkit};
 use crate::{output, process};
 use anyhow::{Context, Result, ensure};
 use regex::Regex;
-use regtune_core::arch::{self, Arch};
-use regtune_core::shape::Dim3;
+use regtune_core::arch::Arch;
 use std::fs;
 use std::path::PathBuf;
 
@@ -25,17 +25,13 @@ pub struct Arguments {
     /// A .cu file, PTX, or a program, library or object that holds PTX
     file: PathBuf,
     /// The block size: 256, or 16x16 [default: each kernel's launch bound]
-    #[arg(long)]
-    threads: Option<Dim3>,
-    /// Dynamic shared memory for each block, beside the kernel's static memory
-    #[arg(long, value_name = "BYTES", default_value_t = 0)]
+    #[arg(long, value_parser = block_threads)]
+    threads: Option<u32>,
+    /// Dynamic shared memory for each block, beside the kernel's static memory: 4096, or 48K
+    #[arg(long, value_name = "BYTES", default_value_t = 0, value_parser = byte_count)]
     dynamic_shared: u32,
-    /// The architecture: sm_90, or 9.0 [default: the newest in the file]
-    #[arg(long)]
-    arch: Option<Arch>,
-    /// The GPU's name, instead of --arch: H100, or "RTX 4090"
-    #[arg(long, conflicts_with = "arch")]
-    gpu: Option<String>,
+    #[command(flatten)]
+    device: Device,
     /// Only kernels whose name matches
     #[arg(long, value_name = "REGEX")]
     kernel: Option<Regex>,
@@ -53,8 +49,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<Status> {
     process::supervise()?;
     let path = &arguments.file;
-    let named_gpu = arguments.gpu.as_deref().map(arch::gpu_named).transpose()?;
-    let chosen = arguments.arch.or(named_gpu.map(|gpu| gpu.arch));
+    let chosen = arguments.device.arch()?;
     let mut file = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     let toolkit = Toolkit::locate(arguments.toolkit.as_deref())?;
     let ptxas = Ptxas::find(&toolkit)?;
@@ -69,7 +64,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     }
     let (arch, units) = units(&file, chosen).with_context(|| format!("cannot sweep {}", path.display()))?;
 
-    let launch = Launch { block: arguments.threads, dynamic_shared_bytes: arguments.dynamic_shared };
+    let launch = Launch { threads: arguments.threads, dynamic_shared_bytes: arguments.dynamic_shared };
     let report = sweep::sweep(&units, arch, &launch, arguments.kernel.as_ref(), &ptxas)?;
     if arguments.json { output::json(&report) } else { output::text(&report.render()) }?;
     Ok(Status::Done)

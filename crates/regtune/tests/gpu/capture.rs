@@ -23,7 +23,8 @@ fn the_program_runs_twice_and_computes_what_it_always_does() {
         momentum["launches"] == 23 && momentum["compiler"].is_null() && momentum["confirmed"] == false,
         "{momentum:#}"
     );
-    assert_eq!(momentum["measured"][0]["verification"]["written_bytes"], 2 * 512 * 512 * 8);
+    // Two doubles for each cell outside the obstacle.
+    assert_eq!(momentum["measured"][0]["verification"]["written_bytes"], 2 * 8 * (512 * 512 - 32 * 32));
     workspace.assert_nothing_is_left_behind();
 }
 

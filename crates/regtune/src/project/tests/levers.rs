@@ -1,158 +1,16 @@
-//! From a build to a patch with the real nvcc: everything about the levers but the GPU.
+//! What each lever offers, refuses and writes.
 
 use super::*;
-use regtune_core::arch::Arch;
-use regtune_core::capture::{Arguments, Recording, Shape};
-use regtune_core::levers::registers::Usage;
-use regtune_core::levers::shape::Regrouping;
-use regtune_core::levers::{Context, KernelSource, Offer};
-use regtune_core::occupancy::Block;
-use regtune_core::ptx::Module;
-use regtune_core::settings::{Edit, Lever, Limit, Settings};
-
-const TWO_GPUS: &str = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]";
-
-struct Folder {
-    root: PathBuf,
-    _scratch: TempDir,
-}
-
-fn nvcc() -> PathBuf {
-    PathBuf::from(env::var_os("CUDA_HOME").expect("run the tests through make")).join("bin/nvcc")
-}
-
-impl Folder {
-    fn with(files: &[(&str, &[u8])]) -> Self {
-        let scratch = TempDir::new().unwrap();
-        let root = scratch.path().canonicalize().unwrap().join("my project (c++)");
-        for (name, contents) in files {
-            fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
-            fs::write(root.join(name), contents).unwrap();
-        }
-        Self { root, _scratch: scratch }
-    }
-
-    /// Runs a shell command, in which `nvcc` is the toolkit's.
-    fn run(&self, command: &str) -> String {
-        let output =
-            Command::new("sh").args(["-c", &with_nvcc(command)]).current_dir(&self.root).output().unwrap();
-        assert!(
-            output.status.success(),
-            "{command}: {}{}",
-            String::from_utf8_lossy(&output.stdout),
-            String::from_utf8_lossy(&output.stderr)
-        );
-        String::from_utf8_lossy(&output.stdout).into_owned()
-    }
-
-    fn ptx(&self, source_and_flags: &str, arch: u32) -> Module {
-        Module::parse(&self.run(&format!("nvcc -ptx -arch=sm_{arch} {source_and_flags} -o -"))).unwrap()
-    }
-
-    fn contents(&self) -> Vec<(PathBuf, Option<Vec<u8>>)> {
-        let entries = walkdir::WalkDir::new(&self.root).sort_by_file_name().into_iter().flatten();
-        entries.map(|entry| (entry.path().into(), fs::read(entry.path()).ok())).collect()
-    }
-
-    fn project_of(&self, source: &str) -> Project {
-        let entry = serde_json::json!([{ "directory": self.root, "file": source, "command": format!("ccache {} -c {source} {TWO_GPUS}", nvcc().display()) }]);
-        fs::write(self.root.join("compile_commands.json"), entry.to_string()).unwrap();
-        Project::from_database(&self.root, &self.root.join("compile_commands.json")).unwrap()
-    }
-}
-
-fn with_nvcc(command: &str) -> String {
-    format!("PATH='{}':$PATH; {command}", nvcc().parent().unwrap().display())
-}
-
-/// A kernel whose source was found, with a made-up launch.
-struct Found {
-    unit: Arc<TranslationUnit>,
-    lined: Module,
-    name: String,
-    source: KernelSource,
-    recording: Recording,
-    arguments: Arguments,
-}
-
-impl Found {
-    /// `values` are the arguments, all constant.
-    fn new(
-        project: &Project,
-        shipped: &Module,
-        kernel: &str,
-        grid: [u32; 3],
-        block: [u32; 3],
-        values: &[&[u8]],
-    ) -> Self {
-        let name = shipped.entries().find(|entry| entry.name.contains(kernel)).unwrap().name.clone();
-        let Origin { unit, lined, source, .. } = project.origin_of(&name, shipped).unwrap().unwrap();
-        let recording = Recording {
-            shape: Shape { grid: grid.into(), block: block.into(), dynamic_shared_bytes: 0 },
-            launches_before: 0,
-            nanoseconds: 1,
-            arguments: values.iter().map(|value| value.to_vec()).collect(),
-            cooperative: false,
-            cluster: None,
-            carveout_percent: None,
-            stack_limit_bytes: 0,
-            memory_file: 0,
-            buffers: Vec::new(),
-        };
-        let arguments = Arguments {
-            constant: recording.arguments.iter().cloned().map(Some).collect(),
-            ..Arguments::default()
-        };
-        Self { unit, lined, name, source, recording, arguments }
-    }
-
-    fn context(&self) -> Context<'_> {
-        let (gpu, threads) = (Arch::new(9, 0), self.recording.shape.block.volume() as u32);
-        Context {
-            ptx: &self.lined,
-            entry: self.lined.function(&self.name).unwrap(),
-            limits: gpu.limits().unwrap(),
-            gpu,
-            usage: Usage {
-                block: Block { threads, shared_bytes: 4, ..Block::default() },
-                largest_threads: threads,
-                is_limited: false,
-            },
-            recording: &self.recording,
-            arguments: Some(self.arguments.clone()),
-
-            source: Ok(&self.source),
-        }
-    }
-
-    fn offer(&self, lever: Lever) -> Offer {
-        self.context().offers().into_iter().find(|offer| offer.lever == lever).unwrap()
-    }
-
-    fn edited(&self, settings: &Settings) -> String {
-        String::from_utf8(self.source.file.edited(&self.patch(settings).edits)).unwrap()
-    }
-
-    fn patch(&self, settings: &Settings) -> Patch {
-        let comment = self.context().comment(settings, "Tuned.", false).unwrap();
-        Patch {
-            edits: [vec![comment], self.context().source_edits(settings)].concat(),
-            units: vec![self.unit.clone()],
-        }
-    }
-}
-
-const POINTER: &[u8] = &0x7f00_0000_0000_u64.to_le_bytes();
 
 #[test]
 fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     let header = [
         b"\xef\xbb\xbf// Caf\xe9\r\n",
-        include_str!("../../tests/data/awkward/blur.cuh").replace('\n', "\r\n").as_bytes(),
+        include_str!("../../../tests/data/awkward/blur.cuh").replace('\n', "\r\n").as_bytes(),
     ]
     .concat();
     let folder = Folder::with(&[
-        ("src/main.cu", include_bytes!("../../tests/data/awkward/main.cu")),
+        ("src/main.cu", include_bytes!("../../../tests/data/awkward/main.cu")),
         ("include/blur.cuh", &header),
         ("../shared/scale.h", b"#define SCALE 0.5\n"),
         (
@@ -212,12 +70,12 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     );
     assert_eq!(
         String::from_utf8_lossy(&patched[12..]).replace('\r', ""),
-        include_str!("../../tests/data/awkward/blur.patched.cuh")
+        include_str!("../../../tests/data/awkward/blur.patched.cuh")
     );
     assert_eq!(
         fs::read_to_string(folder.root.join("src/main.cu")).unwrap(),
-        include_str!("../../tests/data/awkward/main.patched.cu")
-            .replace("// HELPERS\n", include_str!("../../../regtune-core/src/levers/launch_helpers.cuh"))
+        include_str!("../../../tests/data/awkward/main.patched.cu")
+            .replace("// HELPERS\n", include_str!("../../../../regtune-core/src/levers/launch_helpers.cuh"))
     );
 
     let bounds = |module: &Module| {
@@ -232,7 +90,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
 
 #[test]
 fn block_shapes_are_offered_only_with_a_proof() {
-    let folder = Folder::with(&[("shapes.cu", include_bytes!("../../tests/data/shapes.cu"))]);
+    let folder = Folder::with(&[("shapes.cu", include_bytes!("../../../tests/data/shapes.cu"))]);
     let (project, shipped) = (folder.project_of("shapes.cu"), folder.ptx("shapes.cu", 90));
     let arguments = [POINTER, &1000_u32.to_le_bytes()];
     let find = |kernel, grid, block| Found::new(&project, &shipped, kernel, grid, block, &arguments);
@@ -337,70 +195,6 @@ fn a_helper_that_other_kernels_use_is_left_alone() {
     let found =
         Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "first", [1; 3], [32, 1, 1], &[]);
     assert!(found.offer(Lever::Unroll).choices.is_empty() && found.offer(Lever::Inline).choices.is_empty());
-}
-
-#[test]
-fn a_configured_build_that_names_its_folder_runs_in_the_copy() {
-    let folder = Folder::with(&[("k.cu", b"namespace { __device__ int total; __global__ void count() { ++total; } }\nvoid run() { count<<<1, 1>>>(); }\n")]);
-    let root = folder.root.display();
-    fs::write(
-        folder.root.join("build.sh"),
-        format!("cd '{root}' && {} -arch=sm_90 -c '{root}/k.cu' -o k.o", nvcc().display()),
-    )
-    .unwrap();
-    let (before, shipped) = (folder.contents(), folder.ptx("k.cu", 90));
-    let project = Project::from_build(&folder.root, "sh build.sh").unwrap();
-    assert!(project.tree().join("k.o").exists() && folder.contents() == before);
-
-    let found = Found::new(&project, &shipped, "count", [1; 3], [1; 3], &[]);
-    let edited =
-        found.unit.ptx(&found.patch(&Limit::MaxRegisters(40).into()).edits, &shipped).unwrap().unwrap();
-    assert_eq!(
-        (edited.function(&found.name).unwrap().bounds.max_registers, &edited.variables),
-        (Some(40), &shipped.variables)
-    );
-}
-
-#[test]
-fn launches_in_other_files_count_unless_the_name_is_ambiguous() {
-    let launcher = b"#include \"k.cuh\"\nvoid run(int *out) { fill<<<1, 64>>>(out); }\n";
-    let folder = Folder::with(&[
-        ("k.cuh", b"__global__ void fill(int *out);\n"),
-        ("k.cu", b"__global__ void fill(int *out) { *out = 1; }\n"),
-        ("main.cu", launcher),
-        ("twin.cu", b"namespace twin { __global__ void fill(int *out) { *out = 2; } }\n"),
-    ]);
-    let shipped = folder.ptx("k.cu", 90);
-    let launchers = |sources: &str| {
-        let project =
-            Project::from_build(&folder.root, &with_nvcc(&format!("nvcc -arch=sm_90 -ptx {sources}")))
-                .unwrap();
-        project.origin_of("_Z4fillPi", &shipped).unwrap().unwrap().launchers.len()
-    };
-    assert_eq!((launchers("k.cu main.cu"), launchers("k.cu main.cu twin.cu")), (1, 0));
-}
-
-#[test]
-fn a_build_that_tells_nothing_is_refused() {
-    let folder =
-        Folder::with(&[("compile_commands.json", br#"[{"directory": ".", "command": "g++ -c a.cpp"}]"#)]);
-    let error = |project: Result<Project>| project.err().unwrap().to_string();
-    assert!(error(Project::from_build(&folder.root, "true")).contains("did not compile any CUDA source"));
-    assert!(error(Project::from_build(&folder.root, "exit 3")).contains("the build failed"));
-    assert!(
-        error(Project::from_database(&folder.root, &folder.root.join("compile_commands.json")))
-            .contains("no nvcc command")
-    );
-}
-
-#[test]
-fn a_build_that_writes_outside_its_copy_is_never_patched() {
-    let folder = Folder::with(&[("k.cu", b"__global__ void k() {}\n"), ("../bin/README", b"")]);
-    let error = Project::from_build(&folder.root, &with_nvcc("nvcc -ptx k.cu -o ../bin/k.ptx"))
-        .err()
-        .unwrap()
-        .to_string();
-    assert!(error.contains("bin/k.ptx, outside the working directory"), "{error}");
 }
 
 #[test]
