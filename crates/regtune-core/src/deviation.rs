@@ -8,6 +8,10 @@ use serde::{Deserialize, Serialize};
 /// A variant may be this many times as far off as the original's own runs were.
 const MARGIN: f64 = 4.0;
 
+/// Integers up to about 2^27 read as floats below this.
+const LEAST_FLOAT: f64 = 1e-30;
+const LEAST_DOUBLE: f64 = 1e-300;
+
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Element {
@@ -51,10 +55,12 @@ impl Errors {
     /// Bytes that are no whole element of this type.
     const UNBOUNDED: Self = Self { largest_error: f64::INFINITY, largest_value: 0.0 };
 
-    fn add(&mut self, expected: f64, actual: f64) {
+    /// Below `least`, a value is taken for an integer, and a miscount is never rounding. Nor are
+    /// different bits where either side is not finite.
+    fn add(&mut self, expected: f64, actual: f64, least: f64) {
         let error = (expected - actual).abs();
-        // Different bits where either side is not finite are never rounding.
-        self.merge(if error.is_finite() {
+        let is_rounding = error == 0.0 || error.is_finite() && expected.abs().max(actual.abs()) >= least;
+        self.merge(if is_rounding {
             Self { largest_error: error, largest_value: expected.abs() }
         } else {
             Self::UNBOUNDED
@@ -75,9 +81,11 @@ impl Deviation {
         {
             self.differing_bytes += expected.iter().zip(actual).filter(|(a, b)| a != b).count() as u64;
             match (expected.try_into(), actual.try_into()) {
-                (Ok(expected), Ok(actual)) => {
-                    self.as_doubles.add(f64::from_le_bytes(expected), f64::from_le_bytes(actual))
-                }
+                (Ok(expected), Ok(actual)) => self.as_doubles.add(
+                    f64::from_le_bytes(expected),
+                    f64::from_le_bytes(actual),
+                    LEAST_DOUBLE,
+                ),
                 _ => self.as_doubles.merge(Errors::UNBOUNDED),
             }
             for (half, words) in
@@ -85,9 +93,11 @@ impl Deviation {
             {
                 self.differing_words[half] += 1;
                 match (words.0.try_into(), words.1.try_into()) {
-                    (Ok(expected), Ok(actual)) => self
-                        .as_floats
-                        .add(f32::from_le_bytes(expected).into(), f32::from_le_bytes(actual).into()),
+                    (Ok(expected), Ok(actual)) => self.as_floats.add(
+                        f32::from_le_bytes(expected).into(),
+                        f32::from_le_bytes(actual).into(),
+                        LEAST_FLOAT,
+                    ),
                     _ => self.as_floats.merge(Errors::UNBOUNDED),
                 }
             }
@@ -103,9 +113,10 @@ impl Deviation {
     }
 
     /// The tolerance that this spread of the original sets. None if it is more than rounding.
-    pub fn tolerance(&self) -> Option<Tolerance> {
-        let element = self.element();
-        let rounding = if element == Element::Double { 1e-6 } else { 1e-3 };
+    pub fn tolerance(&self, stores_doubles: bool) -> Option<Tolerance> {
+        let element = self.element(stores_doubles);
+        // For doubles this is well under 1e-6, which any change to a low word would stay within.
+        let rounding = if element == Element::Double { 1e-9 } else { 1e-3 };
         let Errors { largest_error, largest_value } = self.errors(element);
         self.relative_error(element).filter(|&error| error <= rounding).map(|_| Tolerance {
             element,
@@ -116,24 +127,18 @@ impl Deviation {
 
     /// The largest error as a fraction of the largest value that differs, if the user allows it.
     pub fn error_within(&self, rounding: Rounding) -> Option<f64> {
-        let element = if rounding.stores_doubles { self.element() } else { Element::Float };
-        self.relative_error(element).filter(|&error| error <= rounding.relative)
+        self.relative_error(self.element(rounding.stores_doubles)).filter(|&error| error <= rounding.relative)
     }
 
-    fn element(&self) -> Element {
+    fn element(&self, stores_doubles: bool) -> Element {
         let [even, odd] = self.differing_words;
-        if 8 * odd < even + odd && self.as_doubles.largest_value.is_normal() {
-            Element::Double
-        } else {
-            Element::Float
-        }
+        let looks_double = 8 * odd < even + odd && self.as_doubles.largest_value.is_normal();
+        if stores_doubles && looks_double { Element::Double } else { Element::Float }
     }
 
-    /// None for small integers, which read as subnormal floats: a miscount is not rounding.
     fn relative_error(&self, element: Element) -> Option<f64> {
         let Errors { largest_error, largest_value } = self.errors(element);
-        (element == Element::Double || largest_value >= f32::MIN_POSITIVE.into())
-            .then(|| largest_error / largest_value)
+        (largest_value > 0.0).then(|| largest_error / largest_value)
     }
 
     pub fn is_within(&self, tolerance: &Tolerance) -> bool {
@@ -163,7 +168,7 @@ mod tests {
     fn noise_in_floats_does_not_excuse_a_wrong_float() {
         let expected = [1.5_f32, 2.25, 100.1, 7.3];
         let tolerance =
-            between(&expected, &expected.map(f32::next_up), f32::to_le_bytes).tolerance().unwrap();
+            between(&expected, &expected.map(f32::next_up), f32::to_le_bytes).tolerance(true).unwrap();
         assert_eq!(tolerance.element, Element::Float);
         assert!(between(&expected, &expected.map(f32::next_down), f32::to_le_bytes).is_within(&tolerance));
         for wrong in [[1.51, 2.25, 100.1, 7.3], [1.5, 2.25, 100.1, f32::NAN]] {
@@ -175,7 +180,7 @@ mod tests {
     fn noise_in_doubles_is_measured_in_doubles() {
         let expected = [0.1_f64, 0.7, 1.3];
         let tolerance =
-            between(&expected, &expected.map(f64::next_up), f64::to_le_bytes).tolerance().unwrap();
+            between(&expected, &expected.map(f64::next_up), f64::to_le_bytes).tolerance(true).unwrap();
         assert_eq!((tolerance.element, tolerance.absolute), (Element::Double, 4.0 * f64::EPSILON));
         assert!(!between(&expected, &[0.1, 0.7 + 1e-12, 1.3], f64::to_le_bytes).is_within(&tolerance));
     }
@@ -188,12 +193,28 @@ mod tests {
     }
 
     #[test]
+    fn a_racy_field_beside_a_steady_one_is_not_noise_in_a_double() {
+        let nearest = |index: u32| [index, 2.5_f32.to_bits()];
+        assert_eq!(between(&nearest(17), &nearest(90_000), u32::to_le_bytes).tolerance(false), None);
+        assert_eq!(between(&[1.0_f32, 2.5], &[-7000.0, 2.5], f32::to_le_bytes).tolerance(true), None);
+    }
+
+    #[test]
+    fn a_noisy_sum_does_not_excuse_a_wrong_count_beside_it() {
+        let totals = |sum: f32, count: u32| [count, sum.to_bits()];
+        let tolerance = between(&totals(3.3, 100), &totals(3.3_f32.next_up(), 100), u32::to_le_bytes)
+            .tolerance(false)
+            .unwrap();
+        assert!(!between(&totals(3.3, 100), &totals(3.3, 101), u32::to_le_bytes).is_within(&tolerance));
+    }
+
+    #[test]
     fn a_lone_float_sum_is_a_float() {
         for (expected, actual) in
             [(&[3.3_f32][..], &[3.3_f32.next_up()][..]), (&[3.3, 0.0], &[3.3_f32.next_up(), 0.0])]
         {
             assert_eq!(
-                between(expected, actual, f32::to_le_bytes).tolerance().unwrap().element,
+                between(expected, actual, f32::to_le_bytes).tolerance(true).unwrap().element,
                 Element::Float
             );
         }
@@ -201,9 +222,9 @@ mod tests {
 
     #[test]
     fn reordered_or_miscounted_values_are_not_rounding() {
-        assert_eq!(between(&[1.0_f32, 2.0], &[2.0, 1.0], f32::to_le_bytes).tolerance(), None);
-        assert_eq!(between(&[1_000_000_u32, 5], &[1_000_001, 5], u32::to_le_bytes).tolerance(), None);
-        assert_eq!(between(&[1_000_000_u64], &[1_000_001], u64::to_le_bytes).tolerance(), None);
-        assert_eq!(between(&[1_u8, 2, 3], &[1, 2, 4], u8::to_le_bytes).tolerance(), None);
+        assert_eq!(between(&[1.0_f32, 2.0], &[2.0, 1.0], f32::to_le_bytes).tolerance(true), None);
+        assert_eq!(between(&[1_000_000_u32, 5], &[1_000_001, 5], u32::to_le_bytes).tolerance(true), None);
+        assert_eq!(between(&[1_000_000_u64], &[1_000_001], u64::to_le_bytes).tolerance(true), None);
+        assert_eq!(between(&[1_u8, 2, 3], &[1, 2, 4], u8::to_le_bytes).tolerance(true), None);
     }
 }

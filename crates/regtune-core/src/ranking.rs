@@ -34,6 +34,14 @@ impl LaunchTimes {
         self.0.entry(shape).or_default().push(launch);
     }
 
+    /// A launch that was still running when the program ended. Its block must fit all the same.
+    pub fn add_untimed(&mut self, shape: Shape) {
+        // The driver refuses any other block, whatever the kernel.
+        if (1..=1024).contains(&shape.block.volume()) {
+            self.0.entry(shape).or_default();
+        }
+    }
+
     /// The most time first.
     pub fn shapes(&self) -> Vec<ShapeUse> {
         let summary = |(&shape, launches): (&Shape, &Vec<Timed>)| ShapeUse {
@@ -71,7 +79,7 @@ impl LaunchTimes {
 fn steady_total(launches: &[Timed]) -> u64 {
     let mut times: Vec<u64> = launches.iter().map(|launch| launch.nanoseconds).collect();
     times.sort_unstable();
-    let ceiling = times[(times.len() - 1) * 9 / 10];
+    let ceiling = times.get(times.len().saturating_sub(1) * 9 / 10).copied().unwrap_or_default();
     times.iter().map(|&time| time.min(ceiling)).sum()
 }
 
@@ -130,6 +138,18 @@ mod tests {
     #[test]
     fn only_shapes_with_a_real_share_are_recorded() {
         assert_eq!(chosen(&[(1, &[5]), (2, &[30]), (3, &[65])]), [(3, 0), (2, 0)]);
+    }
+
+    #[test]
+    fn a_launch_without_a_time_still_tells_its_shape() {
+        let mut times = LaunchTimes::default();
+        times.add(shape(1), Timed { launches_before: Some(0), nanoseconds: 7 });
+        times.add_untimed(shape(2));
+        assert_eq!(
+            times.shapes().iter().map(|used| (used.shape.grid.x, used.launches)).collect::<Vec<_>>(),
+            [(1, 1), (2, 0)]
+        );
+        assert_eq!(times.representatives().len(), 1);
     }
 
     #[test]

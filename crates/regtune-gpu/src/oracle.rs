@@ -50,13 +50,13 @@ pub enum Comparison {
 impl Replay<'_> {
     /// Checks that the original reproduces the program's result, measures how much it varies, and
     /// checks that an empty kernel is caught.
-    pub fn check(&self, original: &Code) -> Result<Checks> {
+    pub fn check(&self, original: &Code, stores_doubles: bool) -> Result<Checks> {
         let mut runs: Vec<BTreeMap<usize, Deviation>> = Vec::new();
         let mut tolerances = Vec::new();
         while runs.len() < if tolerances.is_empty() { STEADY_RUNS } else { VARYING_RUNS } {
             self.run(original)?;
             runs.push(self.deviations(original, |_| false)?);
-            match spread(&runs) {
+            match spread(&runs, stores_doubles) {
                 Ok(found) => tolerances = found,
                 Err(_) if runs.len() < 2 => {}
                 Err(buffer) if runs.iter().all(|run| *run == runs[0]) => {
@@ -64,6 +64,10 @@ impl Replay<'_> {
                 }
                 Err(buffer) => return Ok(Checks::Unstable(self.mismatch(buffer))),
             }
+        }
+        // Being off by the same small amount every time is a difference, not noise.
+        if let Some(&(buffer, _)) = tolerances.first().filter(|_| runs.iter().all(|run| *run == runs[0])) {
+            return Ok(Checks::Unfaithful(self.mismatch(buffer)));
         }
         let oracle =
             Oracle { tolerances, written_bytes: self.written_bytes, poisoned_bytes: self.poisoned_bytes };
@@ -107,10 +111,16 @@ impl Replay<'_> {
 }
 
 /// The tolerances that the runs set, or the first buffer that varies by more than rounding.
-fn spread(runs: &[BTreeMap<usize, Deviation>]) -> std::result::Result<Vec<(usize, Tolerance)>, usize> {
+fn spread(
+    runs: &[BTreeMap<usize, Deviation>],
+    stores_doubles: bool,
+) -> std::result::Result<Vec<(usize, Tolerance)>, usize> {
     let mut merged: BTreeMap<usize, Deviation> = BTreeMap::new();
     for (&buffer, deviation) in runs.iter().flatten() {
         merged.entry(buffer).or_default().merge(deviation);
     }
-    merged.into_iter().map(|(buffer, deviation)| Ok((buffer, deviation.tolerance().ok_or(buffer)?))).collect()
+    merged
+        .into_iter()
+        .map(|(buffer, deviation)| Ok((buffer, deviation.tolerance(stores_doubles).ok_or(buffer)?)))
+        .collect()
 }

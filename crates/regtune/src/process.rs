@@ -11,30 +11,32 @@ use signal_hook::iterator::Signals;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::Duration;
 use std::{env, fs, thread};
 use tempfile::TempDir;
 
-const INTERRUPTS: [i32; 3] = [SIGINT, SIGTERM, SIGHUP];
-
 pub const SCRATCH_PREFIX: &str = ".regtune-";
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
-static SUPERVISING: AtomicBool = AtomicBool::new(false);
+
+/// Set once we supervise. A shell can hand us children of its own, as it does for `> >(tee log)`.
+static INHERITED_CHILDREN: OnceLock<Vec<Pid>> = OnceLock::new();
 
 /// Makes interrupts orderly. Commands call this before they start children or write files.
 pub fn supervise() -> Result<()> {
-    if SUPERVISING.swap(true, Ordering::SeqCst) {
+    if INHERITED_CHILDREN.set(living_children()).is_err() {
         return Ok(());
     }
     // Orphans of a wrapper script become our children, so they can be found.
     set_child_subreaper(Some(getpid())).context("cannot adopt child processes")?;
-    for signal in INTERRUPTS {
+    let interrupts: Vec<i32> =
+        [SIGINT, SIGTERM].into_iter().chain((!is_under_nohup()).then_some(SIGHUP)).collect();
+    for &signal in &interrupts {
         signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize)?;
     }
-    let mut signals = Signals::new(INTERRUPTS)?;
+    let mut signals = Signals::new(interrupts)?;
     thread::spawn(move || {
         signals.forever().next();
         loop {
@@ -43,6 +45,13 @@ pub fn supervise() -> Result<()> {
         }
     });
     Ok(())
+}
+
+fn is_under_nohup() -> bool {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask >> (SIGHUP - 1) & 1 == 1)
 }
 
 pub fn interrupting_signal() -> Option<u8> {
@@ -70,12 +79,11 @@ pub fn output(command: &mut Command) -> Result<Output> {
 
 /// Kills children, then the orphans that this hands to us, until none is left.
 pub fn end_descendants() {
-    if !SUPERVISING.load(Ordering::SeqCst) {
-        return;
-    }
+    let Some(inherited) = INHERITED_CHILDREN.get() else { return };
     // Bounded, because a process inside the driver can outlast SIGKILL for a while.
     for _ in 0..500 {
-        let children = living_children();
+        let mut children = living_children();
+        children.retain(|child| !inherited.contains(child));
         if children.is_empty() {
             return;
         }

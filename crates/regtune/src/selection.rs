@@ -5,6 +5,7 @@ use regex::Regex;
 use regtune_core::capture::Manifest;
 use regtune_core::names;
 
+const DEFAULT_TOP: u32 = 8;
 const DEFAULT_MIN_SHARE_PERCENT: f64 = 1.0;
 
 #[derive(clap::Args)]
@@ -15,9 +16,9 @@ pub struct Selection {
     /// Leave out kernels with less of the GPU time [default: 1]
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     min_share: Option<f64>,
-    /// At most this many kernels, the hottest first
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = clap::value_parser!(u32).range(1..))]
-    top: u32,
+    /// At most this many kernels, the hottest first [default: 8]
+    #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -38,6 +39,12 @@ pub fn matches(pattern: &Regex, symbol: &str) -> bool {
 impl Selection {
     /// Indices into the manifest's kernels; never none.
     pub fn hot_kernels(&self, manifest: &Manifest) -> Result<Vec<usize>> {
+        let recorded: Vec<usize> =
+            (0..manifest.kernels.len()).filter(|&index| manifest.kernels[index].hot).collect();
+        // Without a new choice, that of the capture stands.
+        if !recorded.is_empty() && self.kernel.is_none() && self.min_share.is_none() && self.top.is_none() {
+            return Ok(recorded);
+        }
         let min_share =
             self.min_share.unwrap_or(if self.kernel.is_some() { 0.0 } else { DEFAULT_MIN_SHARE_PERCENT });
         let total = manifest.total_nanoseconds() as f64;
@@ -45,7 +52,8 @@ impl Selection {
             kernel.total_nanoseconds() as f64 >= total * min_share / 100.0
                 && self.kernel.as_ref().is_none_or(|pattern| matches(pattern, &kernel.name))
         });
-        let chosen: Vec<usize> = chosen.map(|(index, _)| index).take(self.top as usize).collect();
+        let chosen: Vec<usize> =
+            chosen.map(|(index, _)| index).take(self.top.unwrap_or(DEFAULT_TOP) as usize).collect();
         let hottest =
             manifest.kernels.iter().take(5).map(|kernel| {
                 format!("{} ({:.1}%)", names::short(&kernel.name), 100.0 * manifest.share(kernel))
@@ -56,5 +64,19 @@ impl Selection {
             hottest.collect::<Vec<_>>().join(", ")
         );
         Ok(chosen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_choice_of_a_capture_stands_until_another_is_given() {
+        let mut manifest: Manifest =
+            serde_json::from_str(include_str!("../tests/data/capture-format-1/capture.json")).unwrap();
+        (manifest.kernels[0].hot, manifest.kernels[1].hot) = (false, true);
+        let chosen = |top| Selection { kernel: None, min_share: None, top }.hot_kernels(&manifest).unwrap();
+        assert_eq!((chosen(None), chosen(Some(5))), (vec![1], vec![0]));
     }
 }

@@ -116,23 +116,20 @@ impl Subject<'_> {
             carveout_percent,
             ..self.block(kernel.shared_bytes)
         };
-        let (resident, largest) = (
-            occupancy(self.limits, &block),
-            Block { threads: largest_threads.max(settings.block().map_or(1, |_| threads)), ..block },
-        );
+        let largest = largest_threads.max(settings.block().map_or(1, |_| threads));
         // New bounds are made to fit. Those that the kernel keeps may not.
-        let is_within_bounds = remaining.limit().is_some()
-            || settings.block().is_none()
-            || entry.bounds.max_threads.is_none_or(|bound| bound >= threads);
+        let bound = entry.bounds.max_threads.filter(|_| remaining.limit().is_none()).unwrap_or(u32::MAX);
+        let resident =
+            |threads| Some(occupancy(self.limits, &Block { threads, ..block })).filter(|_| threads <= bound);
         let resources = Resources {
             registers: kernel.registers,
-            blocks_per_sm: resident.blocks_per_sm,
-            occupancy: resident.occupancy,
+            blocks_per_sm: resident(threads).map_or(0, |resident| resident.blocks_per_sm),
+            occupancy: resident(threads).map_or(0.0, |resident| resident.occupancy),
             shared_bytes: kernel.shared_bytes,
             stack_bytes: kernel.stack_bytes,
             spill_store_bytes: kernel.spill_store_bytes,
             spill_load_bytes: kernel.spill_load_bytes,
-            fits_every_launch: is_within_bounds && occupancy(self.limits, &largest).blocks_per_sm > 0,
+            fits_every_launch: resident(largest).is_some_and(|resident| resident.blocks_per_sm > 0),
         };
         Ok(Ok(Variant {
             settings: settings.clone(),

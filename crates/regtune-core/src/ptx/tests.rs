@@ -66,6 +66,8 @@ fn only_reachable_code_is_an_obstacle() {
     assert_eq!(obstacle("step"), None);
     assert!(obstacle("unused").unwrap().contains("textures"));
     assert!(obstacle("fixed").unwrap().contains("function pointer"));
+    let module = Module::parse(&SAMPLE.replace("[counter]", "[cursor]")).unwrap();
+    assert!(module.replay_obstacle(module.function("step").unwrap()).unwrap().contains("another's address"));
 }
 
 #[test]

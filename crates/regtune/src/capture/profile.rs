@@ -41,15 +41,16 @@ struct Process {
     kernels: Vec<KernelName>,
     timed_names: Vec<String>,
     calls: HashMap<(u32, records::Shape), u64>,
-    /// The kernel of each launch call that has no time yet, and how many like it came before.
-    untimed: HashMap<u32, (u32, u64)>,
+    /// Each launch call that has no time yet, and how many like it came before.
+    untimed: HashMap<u32, (records::Launch, u64)>,
+    has_ended: bool,
 }
 
 impl Profile {
     pub fn read(run: &Path, program: &str) -> Result<Self> {
         let mut profile = Self::default();
         let mut tallies: HashMap<KernelName, Tally> = HashMap::new();
-        let (mut processes, mut ended) = (0, 0);
+        let mut processes = 0;
         for (_, events) in events::of_each_process(run) {
             let mut process = Process::default();
             processes += 1;
@@ -61,18 +62,27 @@ impl Profile {
                     }
                     Event::Launch(launch) => {
                         let calls = process.calls.entry((launch.kernel, launch.shape)).or_default();
-                        process.untimed.insert(launch.correlation, (launch.kernel, *calls));
+                        process.untimed.insert(launch.correlation, (launch, *calls));
                         *calls += 1;
                     }
                     Event::TimedName(name) => process.timed_names.push(name),
                     Event::Timing(timing) => process.tally(&timing, &mut tallies)?,
                     Event::End(end) => {
-                        ended += 1;
+                        process.has_ended = true;
                         profile.stopped_early |= end.stopped_early;
                         profile.most_launches = profile.most_launches.max(end.launches);
                     }
                     Event::Recording(_) | Event::Miss(_) | Event::Arguments(_) => {}
                 }
+            }
+            // Launches that are missing could be the very ones that a suggestion does not fit.
+            ensure!(
+                process.has_ended || process.kernels.is_empty(),
+                "{program} ended without running its exit handlers, so its last launches were lost. Let it return from main, or use --stop-after"
+            );
+            for (launch, _) in process.untimed.into_values() {
+                let tally = process.kernels.get(launch.kernel as usize).and_then(|id| tallies.get_mut(id));
+                tally.into_iter().for_each(|tally| tally.times.add_untimed(shape(launch.shape)));
             }
         }
         ensure!(
@@ -89,10 +99,6 @@ impl Profile {
                 was_launched,
                 "{program} launched no kernel. Check that these arguments make it do its work on the GPU"
             );
-            ensure!(
-                ended == processes,
-                "{program} ended without running its exit handlers, so its kernel times were lost. Let it return from main, or use --stop-after"
-            );
             anyhow::bail!(
                 "none of the kernels that {program} launched ran to its end. Check that it works on this GPU, and that it waits for them before it exits"
             );
@@ -107,7 +113,7 @@ impl Process {
         let call = self
             .untimed
             .remove(&timing.correlation)
-            .and_then(|(kernel, before)| Some((self.kernels.get(kernel as usize)?, before)));
+            .and_then(|(launch, before)| Some((self.kernels.get(launch.kernel as usize)?, before)));
         let (id, launches_before) = match call.filter(|(id, _)| id.name == *name) {
             Some((id, before)) => (id.clone(), Some(before)),
             // From a graph, where only the name tells which kernel it is.
@@ -121,11 +127,7 @@ impl Process {
             ),
         };
         let tally = tallies.entry(id).or_default();
-        let records::Shape { grid, block, dynamic_shared_bytes } = timing.shape;
-        tally.times.add(
-            Shape { grid: grid.into(), block: block.into(), dynamic_shared_bytes },
-            Timed { launches_before, nanoseconds: timing.nanoseconds },
-        );
+        tally.times.add(shape(timing.shape), Timed { launches_before, nanoseconds: timing.nanoseconds });
         tally.cache_preference = timing.cache_preference;
         Ok(())
     }
@@ -134,7 +136,8 @@ impl Process {
 impl Tally {
     /// None for a kernel that never ran.
     fn rank(self, id: KernelName) -> Option<Ranked> {
-        let shapes = Some(self.times.shapes()).filter(|shapes| !shapes.is_empty())?;
+        let shapes =
+            Some(self.times.shapes()).filter(|shapes| shapes.iter().any(|used| used.launches > 0))?;
         let kernel = Kernel {
             name: id.name,
             loaded: self.loaded,
@@ -154,6 +157,10 @@ impl Tally {
             carveout_percent,
         })
     }
+}
+
+fn shape(records::Shape { grid, block, dynamic_shared_bytes }: records::Shape) -> Shape {
+    Shape { grid: grid.into(), block: block.into(), dynamic_shared_bytes }
 }
 
 fn loaded(kernel: records::Kernel) -> Loaded {

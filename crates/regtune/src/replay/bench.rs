@@ -1,7 +1,7 @@
 //! The parent's side of the replay: it starts the process, and starts another when one is ruined.
 
 use super::WORKER_COMMAND;
-use super::protocol::{Channel, Reply, Request};
+use super::protocol::{Channel, Launch, Reply, Request};
 use crate::process;
 use anyhow::{Result, bail};
 use regtune_core::deviation::Rounding;
@@ -35,8 +35,7 @@ struct Worker {
 /// One recorded launch, on which versions of its kernel are verified and timed.
 pub struct Bench<'a> {
     replayer: &'a mut Replayer,
-    kernel: usize,
-    recording: usize,
+    pub launch: Launch,
     traced: &'a [u8],
     pub checks: Checks,
     pub cache: Cache,
@@ -78,6 +77,8 @@ impl Replayer {
             let (ours, theirs) = UnixStream::pair()?;
             let mut command = Command::new(env::current_exe()?);
             command.args([WORKER_COMMAND, "--"]).arg(&self.folder).arg(self.device.to_string());
+            // Blocking launches would put the host into the times, and never return from a hang.
+            command.env_remove("CUDA_LAUNCH_BLOCKING");
             // A failed device-side assert prints a line for each thread.
             let child = process::spawn(
                 command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()),
@@ -109,13 +110,8 @@ impl Replayer {
     }
 
     /// Loads a recording and makes the three checks, with poison if the kernel can take it.
-    pub fn prepare<'a>(
-        &'a mut self,
-        kernel: usize,
-        recording: usize,
-        mut traced: &'a [u8],
-    ) -> Result<Preparation<'a>> {
-        let request = Request::Prepare { kernel, recording, known: None };
+    pub fn prepare<'a>(&'a mut self, launch: Launch, mut traced: &'a [u8]) -> Result<Preparation<'a>> {
+        let request = Request::Prepare { launch, known: None };
         let mut reply = self.ask(&request, traced)?;
         // The trace may have failed, or missed a read of something that was then poisoned.
         if !traced.is_empty() && !matches!(reply, Reply::Checked(Checks::Passed(_) | Checks::Blind)) {
@@ -128,8 +124,7 @@ impl Replayer {
                     (HashMap::new(), HashSet::from([ORIGINAL]), HashMap::new());
                 Preparation::Ready(Box::new(Bench {
                     replayer: self,
-                    kernel,
-                    recording,
+                    launch,
                     traced,
                     checks,
                     cache: Cache::Warm,
@@ -178,11 +173,7 @@ impl Bench<'_> {
             return Ok(false);
         }
         if self.replayer.worker.is_none() {
-            let again = Request::Prepare {
-                kernel: self.kernel,
-                recording: self.recording,
-                known: Some(self.checks.clone()),
-            };
+            let again = Request::Prepare { launch: self.launch, known: Some(self.checks.clone()) };
             if let Reply::Failed(error) = self.replayer.ask(&again, self.traced)? {
                 self.rejections.insert(version, Rejection::Failed(error));
                 return Ok(false);

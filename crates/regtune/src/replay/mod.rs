@@ -5,6 +5,7 @@ mod protocol;
 mod worker;
 
 pub use bench::{Bench, Entrant, ORIGINAL, Preparation, Rejection, Replayer};
+pub use protocol::Launch;
 pub use worker::serve;
 
 /// The hidden command that turns regtune into the child.

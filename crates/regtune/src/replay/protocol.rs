@@ -8,12 +8,20 @@ use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 
+/// A recording in the capture.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Launch {
+    pub kernel: usize,
+    pub recording: usize,
+    /// Whether differences in its output may be read as doubles.
+    pub stores_doubles: bool,
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Carries the traced kernel, if there is one. Checks that were made before are not repeated.
     Prepare {
-        kernel: usize,
-        recording: usize,
+        launch: Launch,
         known: Option<Checks>,
     },
     /// Carries the code. Loads it, runs it once and compares its result.

@@ -2,7 +2,7 @@
 //! print to its standard output.
 
 use super::ORIGINAL;
-use super::protocol::{Channel, Reply, Request};
+use super::protocol::{Channel, Launch, Reply, Request};
 use crate::capture::Capture;
 use anyhow::Result;
 use regtune_gpu::{Checks, Code, Comparison, Error, Gpu, LaunchChange, Replay};
@@ -48,10 +48,10 @@ fn answer<'a>(
     code: &[u8],
 ) -> Result<Reply, Error> {
     match request {
-        Request::Prepare { kernel, recording, known } => {
+        Request::Prepare { launch, known } => {
             // The last recording holds the addresses that this one needs.
             *prepared = None;
-            let ready = prepared.insert(prepare(gpu, capture, kernel, recording, known, code)?);
+            let ready = prepared.insert(prepare(gpu, capture, launch, known, code)?);
             Ok(Reply::Checked(ready.checks.clone()))
         }
         Request::Verify { version, launch, rounding } => {
@@ -76,8 +76,7 @@ fn answer<'a>(
 fn prepare<'a>(
     gpu: &'a Gpu,
     capture: &Capture,
-    kernel: usize,
-    recording: usize,
+    Launch { kernel, recording, stores_doubles }: Launch,
     known: Option<Checks>,
     traced: &[u8],
 ) -> Result<Prepared<'a>, Error> {
@@ -97,7 +96,7 @@ fn prepare<'a>(
     let original = replay.load(&image, &LaunchChange::default())?;
     let checks = match known {
         Some(checks) => replay.run(&original).map(|()| checks)?,
-        None => replay.check(&original)?,
+        None => replay.check(&original, stores_doubles)?,
     };
     Ok(Prepared { versions: HashMap::from([(ORIGINAL, original)]), replay, checks })
 }

@@ -4,7 +4,7 @@ use super::Setup;
 use super::report::{Measured, Status, Verdict, Verification};
 use super::shelf::{Fidelity, RECOMPILED, Shelf};
 use crate::gpu_turn::{self, WorkClock};
-use crate::replay::{Bench, Entrant, ORIGINAL, Preparation, Replayer};
+use crate::replay::{Bench, Entrant, Launch, ORIGINAL, Preparation, Replayer};
 use crate::variants::Variant;
 use regtune_core::capture::Recording;
 use regtune_core::deviation::Rounding;
@@ -72,7 +72,10 @@ impl<'a, 'b> Lab<'a, 'b> {
         index: usize,
     ) -> Step<Self> {
         let _turn = gpu_turn::take(brief.setup.device)?;
-        let bench = match replayer.prepare(shelf.member.index, index, traced)? {
+        let stores_doubles = shelf.member.unit.ptx.stores_64_bits(shelf.subject.entry);
+        let bench = match replayer
+            .prepare(Launch { kernel: shelf.member.index, recording: index, stores_doubles }, traced)?
+        {
             Preparation::Ready(bench) => *bench,
             Preparation::Failed(error) => return Err(Halt::Verdict(Verdict::Skipped, failed_replay(&error))),
         };
@@ -193,13 +196,13 @@ impl<'a, 'b> Lab<'a, 'b> {
             .block()
             .zip(self.brief.regrouping)
             .and_then(|(block, regrouping)| regrouping.apply(block, self.recording));
-        let rounding =
-            self.brief.setup.options.tolerance.filter(|_| settings.changes_rounding()).map(|relative| {
-                Rounding {
-                    relative,
-                    stores_doubles: self.shelf.member.unit.ptx.stores_64_bits(self.shelf.subject.entry),
-                }
-            });
+        let rounding = self
+            .brief
+            .setup
+            .options
+            .tolerance
+            .filter(|_| settings.changes_rounding())
+            .map(|relative| Rounding { relative, stores_doubles: self.bench.launch.stores_doubles });
         Entrant {
             cubin: cubin.clone(),
             launch: LaunchChange { shape, carveout_percent: settings.carveout() },

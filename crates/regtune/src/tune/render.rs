@@ -173,6 +173,9 @@ fn launch(measured: &Measured, kernel: &KernelReport) -> String {
     if kernel.largest_error.is_some() {
         return line + ".";
     }
+    if verification.written_bytes.is_none() {
+        line += "; its writes could not be traced, so a skipped write of an unchanged value would pass";
+    }
     let largest = verification
         .tolerances
         .iter()

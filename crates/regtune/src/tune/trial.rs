@@ -37,6 +37,13 @@ pub struct Trial<'a, 'b> {
 /// A recorded launch: the member, its recording, and the time that it stands for.
 type Part = (usize, usize, f64);
 
+/// Fresh speedups on one part. They differ only if the local compiler makes other code than was shipped.
+#[derive(Clone, Copy)]
+struct Gain {
+    own: Speedup,
+    over_shipped: Speedup,
+}
+
 fn keep<T>(reason: impl Into<String>) -> Step<T> {
     Err(Halt::Verdict(Verdict::Keep, reason.into()))
 }
@@ -98,7 +105,7 @@ impl<'a> Trial<'a, '_> {
 
         let (mut lab, report) = self.open(0, 0)?;
         let finals = search(&mut lab, brief, &offers, report)?;
-        let (settings, duel) = if parts.len() == 1 || finals.is_empty() {
+        let (settings, gain) = if parts.len() == 1 || finals.is_empty() {
             settle(&mut lab, brief, &offers, &finals, report)?
         } else {
             let weighed = self.weigh(&parts, finals)?;
@@ -110,7 +117,7 @@ impl<'a> Trial<'a, '_> {
             let (mut lab, report) = self.open(0, 0)?;
             settle(&mut lab, brief, &offers, &weighed, report)?
         };
-        self.conclude(&parts, &settings, duel.speedup).map(|()| settings)
+        self.conclude(&parts, &settings, gain).map(|()| settings)
     }
 
     /// The finalists' speedups over all parts, without those that fail anywhere or slow a member.
@@ -142,8 +149,8 @@ impl<'a> Trial<'a, '_> {
     }
 
     /// Times the settings afresh on the other parts, and gives each member its verdict.
-    fn conclude(&mut self, parts: &[Part], settings: &Settings, on_main: Speedup) -> Step<()> {
-        let mut by_member: BTreeMap<usize, Vec<(f64, Speedup)>> =
+    fn conclude(&mut self, parts: &[Part], settings: &Settings, on_main: Gain) -> Step<()> {
+        let mut by_member: BTreeMap<usize, Vec<(f64, Gain)>> =
             BTreeMap::from([(0, vec![(parts[0].2, on_main)])]);
         for &part in &parts[1..] {
             let (mut lab, report) = self.open_other(part)?;
@@ -151,19 +158,35 @@ impl<'a> Trial<'a, '_> {
                 return keep(format!("{settings} is rejected with grid {}", lab.measured(None).shape.grid));
             };
             report.measured.push(lab.measured(Some(&duel)));
-            by_member.entry(part.0).or_default().push((part.2, duel.speedup));
+            by_member.entry(part.0).or_default().push((part.2, gain(&mut lab, settings, &duel)?));
         }
-        let speedups: Vec<Speedup> = by_member.values().map(|parts| Speedup::overall(parts)).collect();
+        let overall = |pick: fn(&Gain) -> Speedup| -> Vec<Speedup> {
+            by_member
+                .values()
+                .map(|parts| {
+                    Speedup::overall(
+                        &parts.iter().map(|(time, gain)| (*time, pick(gain))).collect::<Vec<_>>(),
+                    )
+                })
+                .collect()
+        };
+        let (speedups, over_shipped) = (overall(|gain| gain.own), overall(|gain| gain.over_shipped));
         for (entry, &speedup) in self.entries.iter_mut().zip(&speedups) {
             entry.report.best = Some(Best { settings: settings.clone(), speedup });
         }
         if !speedups.iter().any(Speedup::is_worthwhile) {
-            return keep(match on_main.is_worthwhile() {
+            return keep(match on_main.own.is_worthwhile() {
                 true => "the best variant gains on the main launch shape, but not over all of them".into(),
                 false => none_faster(&self.entries[0].shelf),
             });
         } else if speedups.iter().any(|speedup| speedup.estimate < LEAST_SPEEDUP) {
             return keep(format!("{settings} slows another instance of its template"));
+        } else if speedups
+            .iter()
+            .zip(&over_shipped)
+            .any(|(own, shipped)| own.is_worthwhile() && !shipped.is_worthwhile())
+        {
+            return keep("the best variant only wins back what the local compiler loses");
         }
 
         for (member, (Entry { shelf, report, .. }, speedup)) in
@@ -259,7 +282,7 @@ fn settle(
     offers: &[Offer],
     finals: &Results,
     report: &mut KernelReport,
-) -> Step<(Settings, Duel)> {
+) -> Step<(Settings, Gain)> {
     lab.fidelity = Fidelity::Exact;
     let (settings, contributions) = match joint::best(finals) {
         Some(best) => joint::minimise(lab, best.clone())?,
@@ -274,12 +297,6 @@ fn settle(
 
     report.measured = vec![lab.measured(Some(&duel))];
     report.best = Some(Best { settings: settings.clone(), speedup: duel.speedup });
-    if lab.baseline == RECOMPILED
-        && stands
-        && !duel_with(lab, ORIGINAL, &settings)?.is_some_and(|duel| duel.speedup.is_worthwhile())
-    {
-        return keep("the best variant only wins back what the local compiler loses");
-    }
     if settings.uses(Lever::Constants) {
         let general = lab.shelf.build_edited(
             &brief.context,
@@ -307,7 +324,14 @@ fn settle(
         .into_iter()
         .map(|part| Contribution { settings: part.edits, speedup: part.speedup })
         .collect();
-    Ok((settings, duel))
+    let gain = gain(lab, &settings, &duel)?;
+    Ok((settings, gain))
+}
+
+fn gain(lab: &mut Lab, settings: &Settings, duel: &Duel) -> Step<Gain> {
+    let over_shipped =
+        if lab.baseline == ORIGINAL { Some(*duel) } else { duel_with(lab, ORIGINAL, settings)? };
+    Ok(Gain { own: duel.speedup, over_shipped: over_shipped.map_or(Speedup::NONE, |duel| duel.speedup) })
 }
 
 fn duel_with(lab: &mut Lab, baseline: usize, settings: &Settings) -> Step<Option<Duel>> {

@@ -100,6 +100,7 @@ fn each_failure_of_the_program_gets_its_remedy_and_leaves_nothing() {
         ("-- ./app status", ["status 3", "--ignore-exit-status"]),
         ("-- ./app idle", ["launched no kernel", "arguments"]),
         ("-- ./app vanish", ["exit handlers", "--stop-after"]),
+        ("-- sh -c './app; ./app vanish'", ["exit handlers", "--stop-after"]),
         ("-- true", ["never started CUDA", "arguments"]),
         ("-- app", ["write ./app", "cannot run app"]),
         ("--kernel cold -- ./app", ["no kernel passes", "hot (100.0%)"]),
@@ -185,6 +186,15 @@ fn an_interrupt_ends_the_program_and_its_children() {
     );
     assert!(!workspace.path("saved").exists());
     workspace.assert_nothing_is_left_behind();
+}
+
+#[test]
+fn the_shells_own_children_and_nohup_are_respected() {
+    let workspace = workspace();
+    let program = "sh -c 'kill -HUP $PPID; ./app'";
+    shell(&workspace, &format!("(until [ -e done ]; do sleep 0.05; done; touch survived) >/dev/null 2>&1 & exec nohup \"$0\" capture -o saved -- {program}")).succeeded();
+    workspace.write("done", "");
+    wait_until(|| workspace.path("survived").exists());
 }
 
 #[test]

@@ -83,6 +83,19 @@ fn existing_limits_are_replaced_and_other_options_are_kept() {
 }
 
 #[test]
+fn a_block_beyond_the_bounds_launches_only_under_new_ones() {
+    let workspace = with_source("__global__ void __launch_bounds__(128) momentum(int *out) { *out = 1; }");
+    let kernel = sweep(&workspace, "app.cu --threads 512 --arch 90");
+    assert_eq!(
+        (
+            &kernel["variants"][0]["blocks_per_sm"],
+            &variant(&kernel, json!({ "remove_limits": true }))["blocks_per_sm"]
+        ),
+        (&json!(0), &json!(4))
+    );
+}
+
+#[test]
 fn source_and_ptx_give_the_same_table_which_says_that_nothing_was_timed() {
     let workspace = with_source(NAVIER_STOKES);
     workspace.nvcc("-arch=sm_86 -Dmomentum=renamed -ptx app.cu");
