@@ -12,17 +12,17 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     let folder = Folder::with(&[
         ("src/main.cu", include_bytes!("../../../tests/data/awkward/main.cu")),
         ("include/blur.cuh", &header),
-        ("../shared/scale.h", b"#define SCALE 0.5\n"),
+        ("../common/scale.h", b"#define SCALE 0.5\n"),
         (
             "Makefile",
             format!(
-                "main.o: src/main.cu\n\t{} -Iinclude -I../shared -DROUNDS=3 {TWO_GPUS} -c $< -o $@\n",
+                "main.o: src/main.cu\n\t{} -Iinclude -I../common -DROUNDS=3 {TWO_GPUS} -c $< -o $@\n",
                 nvcc().display()
             )
             .as_bytes(),
         ),
     ]);
-    let flags = "src/main.cu -Iinclude -I../shared -DROUNDS=3";
+    let flags = "src/main.cu -Iinclude -I../common -DROUNDS=3";
     folder.run("touch main.o");
     let (before, shipped, on_other_gpu) = (folder.contents(), folder.ptx(flags, 90), folder.ptx(flags, 80));
     let project = Project::from_build(&folder.root, "make").unwrap();
