@@ -67,7 +67,7 @@ const PHASE: [&str; 22] = [
 /// Flags with which nvcc compiles nothing.
 const NO_CODE: [&str; 6] = ["-E", "--preprocess", "-M", "-MM", "-dryrun", "--dryrun"];
 
-const CXX: [&str; 4] = ["cpp", "cc", "cxx", "c"];
+pub const COMPILED: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 const BINARY: [&str; 3] = ["o", "a", "so"];
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,7 +117,7 @@ impl Compile {
                     words.extend(shlex::split(&text).unwrap_or_default().into_iter().rev());
                 }
                 _ if !word.starts_with('-')
-                    && has_extension(&word, &[&["cu"][..], &CXX, &BINARY].concat()) =>
+                    && (has_extension(&word, &COMPILED) || has_extension(&word, &BINARY)) =>
                 {
                     inputs.push(word)
                 }
@@ -125,7 +125,7 @@ impl Compile {
             }
         }
         let is_cuda =
-            |input: &String| has_extension(input, &["cu"]) || is_all_cuda && has_extension(input, &CXX);
+            |input: &String| has_extension(input, &["cu"]) || is_all_cuda && has_extension(input, &COMPILED);
         let (sources, linked): (Vec<String>, _) = inputs.into_iter().partition(is_cuda);
         template.linked = linked;
         sources.into_iter().map(|source| Self { source, ..template.clone() }).collect()
@@ -185,8 +185,8 @@ impl Compile {
     }
 }
 
-fn has_extension(path: &str, extensions: &[&str]) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, own)| extensions.contains(&own))
+pub fn has_extension(path: impl AsRef<Path>, extensions: &[&str]) -> bool {
+    path.as_ref().extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
 }
 
 fn run(command: &mut Command) -> Result<Outcome> {

@@ -1,5 +1,6 @@
 //! A copy of the working directory, in which the user's build and program run.
 
+use super::compile::{COMPILED, has_extension};
 use crate::process;
 use anyhow::{Context, Result, ensure};
 use regex::bytes::{Captures, Regex};
@@ -17,7 +18,6 @@ const MOST_FILES: usize = 500_000;
 /// Larger files are not written by build systems, and are copied unread.
 const MOST_REDIRECTED_BYTES: u64 = 64 << 20;
 
-const COMPILED: [&str; 5] = ["cu", "cpp", "cc", "cxx", "c"];
 const INCLUDED: [&str; 5] = ["cuh", "h", "hpp", "hh", "inl"];
 
 pub struct Copy {
@@ -28,10 +28,6 @@ pub struct Copy {
     /// Holds the tree, and the links to its neighbours.
     base: PathBuf,
     _scratch: TempDir,
-}
-
-fn has_extension(path: &Path, extensions: &[&str]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
 }
 
 impl Copy {
