@@ -1,7 +1,7 @@
 #![no_main]
 
-use regtune_core::cubin::lines::LineTable;
-use regtune_core::cubin::{self, Cubin};
+use regtune_core::code::cubin::lines::LineTable;
+use regtune_core::code::cubin::{self, Cubin};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let Ok(parsed) = Cubin::parse(bytes) else { return };

@@ -1,7 +1,7 @@
 #![no_main]
 
-use regtune_core::fatbin::{self, ImageKind};
-use regtune_core::listing::Intent;
+use regtune_core::code::fatbin::{self, ImageKind};
+use regtune_core::review::listing::Intent;
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     for image in fatbin::images(file).unwrap_or_default() {

@@ -1,7 +1,7 @@
 #![no_main]
 
-use regtune_core::listing::{self, Assumptions};
-use regtune_core::log;
+use regtune_core::review::listing::{self, Assumptions};
+use regtune_core::review::log;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for mut kernel in log::parse(text, None).unwrap_or_default().kernels {

@@ -1,6 +1,6 @@
 #![no_main]
 
-use regtune_core::names;
+use regtune_core::code::names;
 
 libfuzzer_sys::fuzz_target!(|name: &str| {
     assert!(name.is_empty() || !names::demangle(name).is_empty());

@@ -9,8 +9,8 @@ use crate::relocation::{StoredPointer, Variables};
 use crate::replay::Source;
 use crate::{Error, Result};
 use rayon::prelude::*;
-use regtune_core::capture::{Buffer, Chunk};
-use regtune_core::ptx::trace::{BYTES_PER_CELL, Region};
+use regtune_core::code::ptx::trace::{BYTES_PER_CELL, Region};
+use regtune_core::measure::capture::{Buffer, Chunk};
 
 /// Chunks pass through page-locked memory, this many at a time. That bounds the host memory of a replay.
 const STAGED_CHUNKS: usize = 16;

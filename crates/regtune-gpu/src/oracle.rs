@@ -4,8 +4,8 @@ use crate::Result;
 use crate::driver::LaunchShape;
 use crate::gpu::Cache;
 use crate::replay::{Code, Replay};
-use regtune_core::deviation::{Deviation, Rounding, Tolerance};
-use regtune_core::statistics::median;
+use regtune_core::measure::deviation::{Deviation, Rounding, Tolerance};
+use regtune_core::measure::statistics::median;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 

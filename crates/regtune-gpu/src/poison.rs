@@ -4,7 +4,7 @@ use crate::Result;
 use crate::driver::{self, DeviceMemory};
 use crate::memory::{Cells, Segment};
 use crate::replay::{Code, LaunchChange, Replay, Source};
-use regtune_core::ptx::trace;
+use regtune_core::code::ptx::trace;
 use std::collections::HashSet;
 
 /// A traced kernel is given this many times as long.

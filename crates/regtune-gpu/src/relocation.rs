@@ -4,7 +4,7 @@ use crate::Result;
 use crate::driver::{DeviceMemory, LaunchShape};
 use crate::gpu::Gpu;
 use crate::memory::{Memory, Placement};
-use regtune_core::capture::Buffer;
+use regtune_core::measure::capture::Buffer;
 use std::ops::Range;
 
 /// Where the program had each variable, in order, with the index of its buffer.

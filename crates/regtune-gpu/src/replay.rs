@@ -6,8 +6,8 @@ use crate::memory::{Cells, Memory, Placement, Segment, Table};
 use crate::relocation::Relocations;
 use crate::textures::Textures;
 use crate::{Error, Result};
-use regtune_core::capture::{Buffer, Chunk, Recording, Shape};
-use regtune_core::deviation::Deviation;
+use regtune_core::measure::capture::{Buffer, Chunk, Recording, Shape};
+use regtune_core::measure::deviation::Deviation;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;

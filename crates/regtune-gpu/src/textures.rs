@@ -4,7 +4,7 @@
 
 use crate::driver::{CudaArray, DeviceMemory, TextureObject};
 use crate::{Error, Result};
-use regtune_core::capture::{Recording, Texture};
+use regtune_core::measure::capture::{Recording, Texture};
 use std::collections::BTreeMap;
 
 pub(crate) struct Textures {

@@ -13,11 +13,11 @@
 //! # Ok::<(), occupancy::ArchError>(())
 //! ```
 
-pub use regtune_core::arch::{Arch, ArchError, Gpu, gpu_named};
-pub use regtune_core::occupancy::Limiter;
-pub use regtune_core::occupancy::advice::Headroom;
+pub use regtune_core::hardware::arch::{Arch, ArchError, Gpu, gpu_named};
+pub use regtune_core::hardware::occupancy::Limiter;
+pub use regtune_core::hardware::occupancy::advice::Headroom;
 
-use regtune_core::occupancy::{self as model, Block, advice};
+use regtune_core::hardware::occupancy::{self as model, Block, advice};
 use serde::Serialize;
 
 /// A kernel's block, on one architecture.

@@ -1,4 +1,4 @@
-use regtune_core::arch::{self, Arch};
+use regtune_core::hardware::arch::{self, Arch};
 
 fn arch(text: &str) -> Arch {
     text.parse().unwrap()

@@ -1,8 +1,8 @@
 use crate::data;
-use regtune_core::cubin::{self, Cubin};
-use regtune_core::fatbin::{self, ImageKind};
-use regtune_core::listing::{Calls, Rule};
-use regtune_core::log;
+use regtune_core::code::cubin::{self, Cubin};
+use regtune_core::code::fatbin::{self, ImageKind};
+use regtune_core::review::listing::{Calls, Rule};
+use regtune_core::review::log;
 
 /// Where the fields of the first entry are in a bare fatbin.
 const COMPRESSED_SIZE: usize = 16 + 16;

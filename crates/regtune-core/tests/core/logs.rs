@@ -1,7 +1,7 @@
 //! The rules for joining messages. Whole logs are tested through the command line.
 
-use regtune_core::listing::{Kernel, Rule};
-use regtune_core::log::{self, Log};
+use regtune_core::review::listing::{Kernel, Rule};
+use regtune_core::review::log::{self, Log};
 
 const COMPILING_A: &str = "ptxas info    : Compiling entry function 'a' for 'sm_90'";
 const PROPERTIES_A: &str = "ptxas info    : Function properties for a";

@@ -4,9 +4,10 @@ use crate::data;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use regtune_core::cubin::Cubin;
-use regtune_core::listing::{self, Assumptions, Calls, Intent, Kernel, Origin};
-use regtune_core::{fatbin, log, names};
+use regtune_core::code::cubin::Cubin;
+use regtune_core::code::{fatbin, names};
+use regtune_core::review::listing::{self, Assumptions, Calls, Intent, Kernel, Origin};
+use regtune_core::review::log;
 
 const LINKER_LOG: &str = "nvcc -dc a.cu
 ptxas warning : Value of threads per SM for entry tiled is out of range. .minnctapersm will be ignored

@@ -1,4 +1,4 @@
-use regtune_core::names::{demangle, family, lineage, short, stable};
+use regtune_core::code::names::{demangle, family, lineage, short, stable};
 
 #[test]
 fn names_are_demangled_shortened_and_grouped() {

@@ -1,6 +1,6 @@
 use fastrand::Rng;
-use regtune_core::arch::Arch;
-use regtune_core::occupancy::{self, Block, Limiter, advice, resident_blocks};
+use regtune_core::hardware::arch::Arch;
+use regtune_core::hardware::occupancy::{self, Block, Limiter, advice, resident_blocks};
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::process::Command;

@@ -12,7 +12,7 @@ pub use texture::{CudaArray, TextureObject};
 
 use crate::{Error, Result};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-use regtune_core::arch::{Arch, WARP_SIZE};
+use regtune_core::hardware::arch::{Arch, WARP_SIZE};
 use serde::{Deserialize, Serialize};
 use std::ffi::CStr;
 use std::ptr;

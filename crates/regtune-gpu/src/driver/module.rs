@@ -3,7 +3,7 @@
 use super::{call, release};
 use crate::{Error, Result};
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUlaunchAttributeID as LaunchAttribute};
-use regtune_core::shape::Dim3;
+use regtune_core::hardware::shape::Dim3;
 use std::ffi::{CString, c_void};
 use std::rc::Rc;
 use std::{mem, ptr};

@@ -6,7 +6,7 @@
 use super::{call, release};
 use crate::Result;
 use cudarc::driver::sys::{self, CUmemorytype};
-use regtune_core::capture::{Array, Texture};
+use regtune_core::measure::capture::{Array, Texture};
 use std::ptr;
 
 #[repr(C)]

@@ -2,7 +2,7 @@
 
 use super::bench::{Bench, Resident};
 use crate::Result;
-use regtune_core::probe::{Arithmetic, ArithmeticLatency, Precision};
+use regtune_core::hardware::probe::{Arithmetic, ArithmeticLatency, Precision};
 use std::time::{Duration, Instant};
 
 const WARPS: [u32; 10] = [1, 2, 4, 8, 12, 16, 20, 24, 32, 48];

@@ -4,7 +4,7 @@ use super::bench::{Bench, ensure_right, words};
 use crate::Result;
 use crate::driver::{self, DeviceMemory, LaunchShape};
 use crate::gpu::Cache;
-use regtune_core::probe::Bandwidth;
+use regtune_core::hardware::probe::Bandwidth;
 
 const WARPS: [u32; 12] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48];
 const BYTES_PER_THREAD: [u32; 8] = [4, 8, 16, 32, 64, 128, 256, 512];

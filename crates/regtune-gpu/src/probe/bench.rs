@@ -3,7 +3,7 @@
 use crate::driver::{self, Capacity, DeviceMemory, Function, LaunchShape, Module};
 use crate::gpu::{Cache, Gpu};
 use crate::{Error, Result};
-use regtune_core::statistics::median;
+use regtune_core::measure::statistics::median;
 use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;

@@ -4,7 +4,7 @@ use super::bench::{Bench, ensure_right, words};
 use crate::Result;
 use crate::driver::{DeviceMemory, LaunchShape};
 use crate::gpu::Cache;
-use regtune_core::probe::{Level, MemoryLatency};
+use regtune_core::hardware::probe::{Level, MemoryLatency};
 
 const LINE_BYTES: u64 = 128;
 const SHARED_RING_WORDS: u32 = 1024;

@@ -9,7 +9,7 @@ mod storage;
 
 use crate::Result;
 use bench::Bench;
-use regtune_core::probe::{Device, FORMAT_VERSION, Probe};
+use regtune_core::hardware::probe::{Device, FORMAT_VERSION, Probe};
 
 /// Runs every experiment. `announce` is told the name of each as it starts.
 pub fn probe(ordinal: usize, announce: &dyn Fn(&str)) -> Result<Probe> {

@@ -6,8 +6,8 @@ use crate::Result;
 use crate::driver::{self, CudaArray, DeviceMemory, LaunchShape, TextureObject};
 use crate::gpu::Cache;
 use rayon::prelude::*;
-use regtune_core::capture::{Array, Texture};
-use regtune_core::probe::{Path, Pattern, Reads};
+use regtune_core::hardware::probe::{Path, Pattern, Reads};
+use regtune_core::measure::capture::{Array, Texture};
 
 /// As in `kernels.cu`.
 const SIDE: u32 = 8192;

@@ -3,7 +3,7 @@
 use super::arithmetic::{FACTOR, TERM};
 use super::bench::Bench;
 use crate::{Error, Result};
-use regtune_core::probe::{Space, Storage};
+use regtune_core::hardware::probe::{Space, Storage};
 use std::array;
 
 /// As in `kernels.cu`.

@@ -1,14 +1,14 @@
 //! `regtune capture`.
 
 use super::Status;
-use crate::capture::{self, Capture, Processes, Program, Runner, StopAfter};
-use crate::output::{self, count, table};
-use crate::process;
-use crate::selection::Selection;
-use crate::toolkit::Toolkit;
+use crate::device::capture::{self, Capture, Processes, Program, Runner, StopAfter};
+use crate::device::selection::Selection;
+use crate::system::output::{self, count, table};
+use crate::system::process;
+use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, anyhow, ensure};
-use regtune_core::capture::{Kernel, Manifest};
-use regtune_core::names;
+use regtune_core::code::names;
+use regtune_core::measure::capture::{Kernel, Manifest};
 use regtune_gpu::DeviceInfo;
 use serde_json::json;
 use std::ffi::OsString;

@@ -1,7 +1,7 @@
 //! `regtune completions`.
 
 use super::{CommandLine, Status};
-use crate::output;
+use crate::system::output;
 use anyhow::Result;
 use clap::{Command, CommandFactory};
 use clap_complete::Shell;

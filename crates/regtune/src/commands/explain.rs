@@ -4,14 +4,15 @@ use super::Status;
 use super::launch::{self, Device};
 use super::probe::{SavedProbe, note_unserved};
 use crate::explain::{self, Finding, Launch, Request};
-use crate::toolkit::Toolkit;
-use crate::{html, output, process};
+use crate::html;
+use crate::system::{output, process};
+use crate::tools::toolkit::Toolkit;
 use anyhow::{Result, ensure};
 use regex::Regex;
-use regtune_core::arch::WARP_SIZE;
-use regtune_core::listing::Severity;
-use regtune_core::probe::hiding;
-use regtune_core::shape::Dim3;
+use regtune_core::hardware::arch::WARP_SIZE;
+use regtune_core::hardware::probe::hiding;
+use regtune_core::hardware::shape::Dim3;
+use regtune_core::review::listing::Severity;
 use std::path::PathBuf;
 
 /// Show which lines of a kernel need its registers, why, and what to change, without a GPU

@@ -1,8 +1,8 @@
 //! Options that describe a launch: the GPU, the block and its shared memory.
 
 use anyhow::{Context, Result, ensure};
-use regtune_core::arch::{self, Arch, Gpu};
-use regtune_core::shape::Dim3;
+use regtune_core::hardware::arch::{self, Arch, Gpu};
+use regtune_core::hardware::shape::Dim3;
 
 #[derive(clap::Args)]
 pub struct Device {

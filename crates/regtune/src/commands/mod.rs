@@ -13,7 +13,8 @@ mod report;
 mod sweep;
 mod tune;
 
-use crate::{output, process, replay};
+use crate::device::replay;
+use crate::system::{output, process};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,8 +1,9 @@
 //! `regtune report`: shows a saved measurement again.
 
 use super::{Status, probe};
-use crate::gate::document;
-use crate::{html, output, tune};
+use crate::system::document;
+use crate::system::output;
+use crate::{html, tune};
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use std::path::PathBuf;
@@ -26,7 +27,7 @@ pub struct Arguments {
 
 enum Saved {
     Tuned(tune::Report),
-    Probe(regtune_core::probe::Probe),
+    Probe(regtune_core::hardware::probe::Probe),
 }
 
 pub fn run(arguments: Arguments) -> Result<Status> {

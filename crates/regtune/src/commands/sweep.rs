@@ -2,11 +2,12 @@
 
 use super::Status;
 use super::launch::{block_threads, byte_count};
+use crate::html;
 use crate::sweep::{self, Request};
-use crate::{html, output, process};
+use crate::system::{output, process};
 use anyhow::{Result, ensure};
 use regex::Regex;
-use regtune_core::arch::{self, Arch, Gpu};
+use regtune_core::hardware::arch::{self, Arch, Gpu};
 use std::collections::HashSet;
 use std::hash::Hash;
 use std::path::PathBuf;

@@ -1,11 +1,11 @@
 //! Findings as compiler diagnostics.
 
-use crate::output::known;
+use crate::system::output::known;
 use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
-use regtune_core::explain::{Effect, Figures, Finding, Place, Site};
-use regtune_core::listing::Severity;
-use regtune_core::names;
-use regtune_core::occupancy::percent;
+use regtune_core::code::names;
+use regtune_core::hardware::occupancy::percent;
+use regtune_core::review::explain::{Effect, Figures, Finding, Place, Site};
+use regtune_core::review::listing::Severity;
 use std::path::{Component, Path, PathBuf};
 use std::sync::LazyLock;
 

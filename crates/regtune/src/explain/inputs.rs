@@ -1,18 +1,21 @@
 //! Turns files into modules of machine code, each with the PTX that it was made from.
 
 use super::Request;
+use crate::compile::code;
+use crate::device::selection;
 use crate::inspect::folder;
-use crate::inspect::input::{self, Kind, STANDARD_INPUT};
-use crate::ptxas::{Job, Ptxas};
-use crate::toolkit::Toolkit;
-use crate::{code, process, selection, sweep};
+use crate::sweep;
+use crate::system::input::{self, Kind, STANDARD_INPUT};
+use crate::system::process;
+use crate::tools::ptxas::{Job, Ptxas};
+use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, anyhow, ensure};
 use rayon::prelude::*;
-use regtune_core::arch::Arch;
-use regtune_core::cubin::Cubin;
-use regtune_core::fatbin::{self, Image, ImageKind};
-use regtune_core::ptx;
-use regtune_core::ptxas_options::{DEBUG, without_paths};
+use regtune_core::code::cubin::Cubin;
+use regtune_core::code::fatbin::{self, Image, ImageKind};
+use regtune_core::code::ptx;
+use regtune_core::code::ptxas_options::{DEBUG, without_paths};
+use regtune_core::hardware::arch::Arch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -87,9 +90,9 @@ impl Reader<'_> {
     }
 
     fn file(&self, path: &Path) -> Result<Found> {
-        let content = input::load(path, |_| true)?.unwrap_or_default();
+        let content = input::content(path)?;
         ensure!(!content.is_empty(), "it is empty");
-        crate::gate::document::ensure_is_not_ours(&content)?;
+        crate::system::document::ensure_is_not_ours(&content)?;
         if input::kind(&content) != Kind::Other || content.contains(&0) {
             return self.ensure_kernels(self.code(&content)?, "it holds no CUDA kernels");
         }

@@ -1,5 +1,5 @@
 //! `explain`: live registers by source line, and findings with their causes. The analysis is in
-//! `regtune_core::explain`; here are its inputs, its tools and its text.
+//! `regtune_core::review::explain`; here are its inputs, its tools and its text.
 
 mod diagnostic;
 mod inputs;
@@ -9,17 +9,17 @@ pub mod text;
 
 pub use diagnostic::{brief, short_path};
 pub use module::Build;
-pub use regtune_core::explain::{Excerpt, Finding, Kernel, Launch};
+pub use regtune_core::review::explain::{Excerpt, Finding, Kernel, Launch};
 
-use crate::output::{self, count};
-use crate::ptxas::Ptxas;
-use crate::toolkit::Toolkit;
+use crate::system::output::{self, count};
+use crate::tools::ptxas::Ptxas;
+use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, ensure};
 use inputs::{Found, Module};
 use module::{Explained, Explainer};
 use rayon::prelude::*;
 use regex::Regex;
-use regtune_core::ptx;
+use regtune_core::code::ptx;
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
@@ -82,7 +82,7 @@ pub fn explain(request: &Request, toolkit: &Toolkit) -> Result<Report> {
     let parts: Vec<Result<Explained>> = modules.into_par_iter().map(of_module).collect();
     progress.iter().for_each(indicatif::ProgressBar::finish_and_clear);
 
-    crate::process::stop_if_interrupted()?;
+    crate::system::process::stop_if_interrupted()?;
     let (mut kernels, mut errors) = (Vec::new(), Vec::new());
     for mut part in parts.into_iter().filter_map(|part| part.map_err(|error| errors.push(error)).ok()) {
         part.kernels.sort_by_key(|kernel| {

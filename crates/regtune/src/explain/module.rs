@@ -1,16 +1,16 @@
 //! Explains the kernels of one cubin: gathers lines, life ranges, PTX and source for the analysis.
 
 use super::{inputs, sources};
-use crate::nvdisasm;
-use crate::ptxas::{Job, Ptxas};
+use crate::tools::nvdisasm;
+use crate::tools::ptxas::{Job, Ptxas};
 use anyhow::{Context, Result};
 use rayon::prelude::*;
-use regtune_core::cubin::lines::LineTable;
-use regtune_core::cubin::{self, Cubin};
-use regtune_core::explain::{self, Kernel, Launch, PtxPlaces, Subject};
-use regtune_core::listing::{self, Intent, Origin};
-use regtune_core::ptx;
-use regtune_core::ptxas_options::COMPILE_ONLY;
+use regtune_core::code::cubin::lines::LineTable;
+use regtune_core::code::cubin::{self, Cubin};
+use regtune_core::code::ptx;
+use regtune_core::code::ptxas_options::COMPILE_ONLY;
+use regtune_core::review::explain::{self, Kernel, Launch, PtxPlaces, Subject};
+use regtune_core::review::listing::{self, Intent, Origin};
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 

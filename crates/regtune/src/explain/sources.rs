@@ -1,7 +1,7 @@
 //! Finds the source files that a cubin names.
 
-use regtune_core::cubin::lines::LineTable;
-use regtune_core::explain::{Place, Sources};
+use regtune_core::code::cubin::lines::LineTable;
+use regtune_core::review::explain::{Place, Sources};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};

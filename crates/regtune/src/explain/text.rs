@@ -2,11 +2,11 @@
 
 use super::Report;
 use super::diagnostic::{self, lines, position, short_path};
-use crate::output::{count, known, table};
-use regtune_core::explain::{Excerpt, Kernel, Pressure, ValueKind};
-use regtune_core::listing::ThreadsFrom;
-use regtune_core::names;
-use regtune_core::occupancy::percent;
+use crate::system::output::{count, known, table};
+use regtune_core::code::names;
+use regtune_core::hardware::occupancy::percent;
+use regtune_core::review::explain::{Excerpt, Kernel, Pressure, ValueKind};
+use regtune_core::review::listing::ThreadsFrom;
 use std::cmp::Reverse;
 
 /// Without `--all`, no more kernels than this are shown in full.

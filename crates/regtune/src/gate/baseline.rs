@@ -3,10 +3,10 @@
 //! This is a stored format: `tests/data/gate-format-1` must keep opening.
 
 use super::build::{Build, Entry};
-use super::document::{self, BASELINE_FORMAT, Kind};
+use crate::system::document::{self, BASELINE_FORMAT, Kind};
 use anyhow::{Context, Result, ensure};
-use regtune_core::arch::Arch;
-use regtune_core::gate::Record;
+use regtune_core::hardware::arch::Arch;
+use regtune_core::review::gate::Record;
 use serde::{Deserialize, Serialize};
 use serde_json::ser::Formatter;
 use std::collections::{BTreeMap, BTreeSet};
@@ -95,7 +95,7 @@ pub fn write(path: &Path, build: &Build) -> Result<()> {
     }
     let replace = || -> Result<()> {
         let mut builder = tempfile::Builder::new();
-        builder.prefix(crate::process::SCRATCH_PREFIX).permissions(Permissions::from_mode(0o666));
+        builder.prefix(crate::system::process::SCRATCH_PREFIX).permissions(Permissions::from_mode(0o666));
         let draft = builder.tempfile_in(path.parent().context("it names no file")?)?;
         print(&mut BufWriter::new(draft.as_file()), build)?;
         if let Some(file) = existing {

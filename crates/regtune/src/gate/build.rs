@@ -1,15 +1,16 @@
 //! One side of a comparison, from any of the inputs that can stand for a build.
 
 use super::baseline;
-use super::document::{self, Kind};
 use super::tuned::{Run, Tuned, TunedKernel};
 use crate::inspect::{self, Options};
-use crate::output::count;
+use crate::system::document::{self, Kind};
+use crate::system::input;
+use crate::system::output::count;
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
-use regtune_core::arch::Arch;
-use regtune_core::gate::{Figures, Finding, Record, Rule, Severity};
-use regtune_core::names;
+use regtune_core::code::names;
+use regtune_core::hardware::arch::Arch;
+use regtune_core::review::gate::{Figures, Finding, Record, Rule, Severity};
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -55,7 +56,7 @@ impl Build {
         if !options.compiler_flags.is_empty()
             && !listing.kernels.iter().any(|kernel| kernel.origin == inspect::Origin::Compiled)
         {
-            crate::output::note(format!(
+            crate::system::output::note(format!(
                 "the flags after -- had no effect on {name}, because nothing was compiled"
             ));
         }
@@ -69,7 +70,7 @@ impl Build {
         if !is_pipe && !document::is_document_file(path) {
             return Self::inspect(&[path.into()], options);
         }
-        let content = inspect::content(path).with_context(|| format!("cannot read {name}"))?;
+        let content = input::content(path).with_context(|| format!("cannot read {name}"))?;
         if !document::is_document(&content) {
             return Self::from_listing(name.clone(), inspect::bytes(&name, &content, options)?);
         }

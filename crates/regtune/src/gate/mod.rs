@@ -2,20 +2,17 @@
 
 pub mod baseline;
 pub mod build;
-pub mod document;
 pub mod policy;
 pub mod render;
 pub mod report;
 pub mod tuned;
 
-pub use document::read_text;
-
 use anyhow::{Result, ensure};
 use build::{Build, Entry};
 use policy::{Policy, Terms};
 use rayon::prelude::*;
-use regtune_core::gate::{self, Assessed, Finding, Pair, Record, Rule, Severity};
-use regtune_core::listing::ThreadsFrom;
+use regtune_core::review::gate::{self, Assessed, Finding, Pair, Record, Rule, Severity};
+use regtune_core::review::listing::ThreadsFrom;
 use report::{Change, Command, KernelReport, Report};
 use std::collections::{BTreeSet, HashMap};
 use tuned::Tuned;

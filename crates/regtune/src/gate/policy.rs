@@ -3,9 +3,9 @@
 use super::build::Entry;
 use super::report::Located;
 use regex::Regex;
-use regtune_core::arch::Arch;
-use regtune_core::gate::{BlockSize, Budget, Finding, Launch, Rule, Severity};
-use regtune_core::names;
+use regtune_core::code::names;
+use regtune_core::hardware::arch::Arch;
+use regtune_core::review::gate::{BlockSize, Budget, Finding, Launch, Rule, Severity};
 use std::collections::HashSet;
 
 #[derive(Default)]

@@ -1,8 +1,8 @@
 //! The result of `diff` and `check`. JSON is this value as it stands.
 
 use super::build::Build;
-use regtune_core::arch::Arch;
-use regtune_core::gate::{Assessed, Finding, Severity};
+use regtune_core::hardware::arch::Arch;
+use regtune_core::review::gate::{Assessed, Finding, Severity};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

@@ -1,15 +1,15 @@
 //! Saved results of `tune`: compares two, and says which settings another compiler has outdated.
 
 use super::build::{Build, Entry};
-use super::document::{self, Kind};
 use super::report::{Change, KernelReport, Located};
+use crate::system::document::{self, Kind};
 use anyhow::{Context, Result, ensure};
-use regtune_core::arch::Arch;
-use regtune_core::capture::Shape;
-use regtune_core::gate::{Figures, Finding, Record, Rule, Severity};
-use regtune_core::listing::ThreadsFrom;
-use regtune_core::names;
-use regtune_core::settings::Settings;
+use regtune_core::code::names;
+use regtune_core::hardware::arch::Arch;
+use regtune_core::measure::capture::Shape;
+use regtune_core::review::gate::{Figures, Finding, Record, Rule, Severity};
+use regtune_core::review::listing::ThreadsFrom;
+use regtune_core::tuning::settings::Settings;
 use serde::Deserialize;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;

@@ -2,8 +2,8 @@
 
 use super::{Page, as_notes, named};
 use crate::explain::Report;
-use crate::output::count;
-use regtune_core::names;
+use crate::system::output::count;
+use regtune_core::code::names;
 use serde_json::Value;
 
 pub fn page(report: &Report) -> Page {

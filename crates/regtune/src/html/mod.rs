@@ -12,10 +12,10 @@ pub mod sweep;
 pub mod tune;
 
 use crate::explain::short_path;
-use crate::output_file::OutputFile;
+use crate::system::output_file::OutputFile;
 use anyhow::Result;
 use minijinja::{Environment, context};
-use regtune_core::names;
+use regtune_core::code::names;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::path::PathBuf;

@@ -2,7 +2,7 @@
 
 use super::Page;
 use crate::occupancy::Launch;
-use regtune_core::arch::{self, Arch};
+use regtune_core::hardware::arch::{self, Arch};
 use serde_json::{Value, json};
 
 pub fn page(launch: &Launch, answer: String, advice: Vec<(&str, Vec<String>)>) -> Page {

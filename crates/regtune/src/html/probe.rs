@@ -1,7 +1,7 @@
 //! The page of `probe`.
 
 use super::Page;
-use regtune_core::probe::{ENOUGH_BANDWIDTH, Probe};
+use regtune_core::hardware::probe::{ENOUGH_BANDWIDTH, Probe};
 use serde_json::json;
 
 pub fn page(probe: &Probe) -> Page {

@@ -1,8 +1,8 @@
 //! The page of `sweep`.
 
 use super::{Page, as_notes, named};
-use crate::output::count;
 use crate::sweep::report::{KernelReport, Report};
+use crate::system::output::count;
 use serde_json::{Value, json};
 
 pub fn page(report: &Report, dynamic_shared_bytes: u32) -> Page {

@@ -1,11 +1,11 @@
 //! The page of `tune`. Its sentences about a kernel are those of the terminal.
 
 use super::{Page, named};
-use crate::output::count;
+use crate::system::output::count;
 use crate::tune::render::{headline, remarks, where_to_paste};
 use crate::tune::report::{KernelReport, Report, Verdict};
-use regtune_core::levers::language::spelled_in;
-use regtune_core::names;
+use regtune_core::code::names;
+use regtune_core::tuning::levers::language::spelled_in;
 use serde_json::{Value, json};
 use std::path::Path;
 

@@ -1,15 +1,15 @@
 //! Reads the kernels of a binary. Images are decompressed in parallel and dropped as soon as they are read.
 
 use super::{Finding, Options, Origin, Reading, Rule, compile};
-use crate::code;
-use crate::output::count;
+use crate::compile::code;
+use crate::system::output::count;
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-use regtune_core::arch::Arch;
-use regtune_core::cubin::Cubin;
-use regtune_core::fatbin::{self, Image, ImageKind};
-use regtune_core::listing::{Calls, Intent};
-use regtune_core::ptx;
+use regtune_core::code::cubin::Cubin;
+use regtune_core::code::fatbin::{self, Image, ImageKind};
+use regtune_core::code::ptx;
+use regtune_core::hardware::arch::Arch;
+use regtune_core::review::listing::{Calls, Intent};
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -147,6 +147,6 @@ impl Reader<'_> {
             "its kernels' names exceed the limit of {} GiB",
             MAX_NAME_BYTES >> 30
         );
-        crate::process::stop_if_interrupted()
+        crate::system::process::stop_if_interrupted()
     }
 }

@@ -1,14 +1,16 @@
 //! Compiles PTX and CUDA source with the user's toolkit, and reads the result.
 
 use super::{Options, Origin, Reading, Rule, binary};
-use crate::ptxas::{Job, Ptxas};
-use crate::toolkit::{self, Toolkit};
-use crate::{code, process};
+use crate::compile::code;
+use crate::system::process;
+use crate::tools::ptxas::{Job, Ptxas};
+use crate::tools::toolkit::{self, Toolkit};
 use anyhow::{Context, Result, anyhow};
-use regtune_core::cubin::Cubin;
-use regtune_core::listing::{Calls, Intent};
-use regtune_core::ptxas_options::without_paths;
-use regtune_core::{log, ptx};
+use regtune_core::code::cubin::Cubin;
+use regtune_core::code::ptx;
+use regtune_core::code::ptxas_options::without_paths;
+use regtune_core::review::listing::{Calls, Intent};
+use regtune_core::review::log;
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;

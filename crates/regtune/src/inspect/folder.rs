@@ -1,7 +1,8 @@
 //! Reads the binaries, PTX and logs under a folder, such as a build tree or Triton's cache.
 
-use super::input::{self, Kind};
+use super::input::read_if_cuda;
 use super::{Options, Reading};
+use crate::system::input::{self, Kind};
 use anyhow::{Context, Result, anyhow};
 use serde::Deserialize;
 use std::fs;
@@ -15,7 +16,7 @@ pub(super) fn read(folder: &Path, options: &Options) -> Vec<Result<Reading>> {
         _ => Ok(None),
     };
     let entries = WalkDir::new(folder).sort_by_file_name().into_iter();
-    let entries = entries.take_while(|_| crate::process::interrupting_signal().is_none());
+    let entries = entries.take_while(|_| crate::system::process::interrupting_signal().is_none());
     let mut readings: Vec<_> = entries.filter_map(|entry| read_entry(entry).transpose()).collect();
     if readings.is_empty() {
         let advice = "Source is compiled only when it is named, because it needs its flags";
@@ -37,7 +38,7 @@ fn read_file(path: &Path, options: &Options) -> Result<Option<Reading>> {
     let wanted = |kind| is_code(path, kind) || kind == Kind::Other && is_log;
     let name = path.to_string_lossy();
     let Some(content) = input::load(path, wanted).with_context(|| name.to_string())? else { return Ok(None) };
-    let reading = input::read_if_cuda(&name, &content, Some(path), options)?;
+    let reading = read_if_cuda(&name, &content, Some(path), options)?;
     // The logs of CMake and configure are full of compile errors that were expected.
     Ok(reading.filter(|reading| !is_log || !reading.kernels.is_empty()))
 }

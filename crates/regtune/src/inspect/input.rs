@@ -1,76 +1,16 @@
-//! Reads one file, and tells from its content what it is.
+//! Hands the content of one file to the reader for its kind.
 
 use super::{Options, Reading, binary, compile, folder};
-use anyhow::{Context, Result, ensure};
-use regex::bytes::Regex;
-use regtune_core::{fatbin, log};
-use std::fs::File;
-use std::io::{self, Read};
+use crate::system::input::{self, Kind, STANDARD_INPUT, kind};
+use anyhow::{Context, Result};
+use regtune_core::code::fatbin;
+use regtune_core::review::log;
 use std::path::Path;
-use std::sync::LazyLock;
-
-pub const STANDARD_INPUT: &str = "-";
-
-const MAX_BINARY_BYTES: u64 = 8 << 30;
-const MAX_TEXT_BYTES: u64 = 1 << 30;
-/// Enough to recognise any format.
-const HEAD_BYTES: u64 = 64 << 10;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Binary,
-    Ptx,
-    /// A log, source code, or something unknown.
-    Other,
-}
-
-pub fn kind(content: &[u8]) -> Kind {
-    static PTX: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?-u)^(?:\xef\xbb\xbf)?(?:\s|//[^\n]*\n|/\*(?s:.*?)\*/)*\.version\s";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    if fatbin::is_binary(content) {
-        Kind::Binary
-    } else if PTX.is_match(content) {
-        Kind::Ptx
-    } else {
-        Kind::Other
-    }
-}
-
-/// The content of a file, unless its start shows it to be of a kind that is not `wanted`.
-pub fn load(path: &Path, wanted: impl FnOnce(Kind) -> bool) -> Result<Option<Vec<u8>>> {
-    let (mut reader, size): (Box<dyn Read>, u64) = if path == STANDARD_INPUT {
-        (Box::new(io::stdin().lock()), 0)
-    } else {
-        let file = File::open(path)?;
-        let size = file.metadata()?.len();
-        (Box::new(file), size)
-    };
-    let mut content = Vec::new();
-    reader.by_ref().take(HEAD_BYTES).read_to_end(&mut content)?;
-    let kind = kind(&content);
-    if !wanted(kind) {
-        return Ok(None);
-    }
-    let (limit, what) =
-        if kind == Kind::Binary { (MAX_BINARY_BYTES, "a binary") } else { (MAX_TEXT_BYTES, "text") };
-    if size <= limit {
-        content.try_reserve_exact((size as usize).saturating_sub(content.len()))?;
-        reader.take(limit).read_to_end(&mut content)?;
-    }
-    ensure!(
-        size.max(content.len() as u64) <= limit,
-        "it is larger than the limit of {} GiB for {what}",
-        limit >> 30
-    );
-    Ok(Some(content))
-}
 
 pub(super) fn read_path(path: &Path, options: &Options) -> Result<Reading> {
     let is_piped = path == STANDARD_INPUT;
     let name = if is_piped { "standard input".into() } else { path.to_string_lossy() };
-    let content = load(path, |_| true).with_context(|| name.to_string())?.unwrap_or_default();
+    let content = input::content(path).with_context(|| name.to_string())?;
     // A pipe cannot be read a second time by the compiler.
     read_content(&name, &content, Some(path).filter(|path| !is_piped && path.is_file()), options)
 }
@@ -82,7 +22,7 @@ pub(super) fn read_content(
     path: Option<&Path>,
     options: &Options,
 ) -> Result<Reading> {
-    crate::gate::document::ensure_is_not_ours(content).with_context(|| name.to_owned())?;
+    crate::system::document::ensure_is_not_ours(content).with_context(|| name.to_owned())?;
     let reading = read_if_cuda(name, content, path, options)?;
     reading.with_context(|| format!("{name}: {}", why_nothing(content)))
 }

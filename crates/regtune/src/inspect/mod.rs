@@ -22,15 +22,16 @@
 mod binary;
 mod compile;
 pub(crate) mod folder;
-pub(crate) mod input;
+mod input;
 
-pub use regtune_core::arch::Arch;
-pub use regtune_core::listing::{Finding, Kernel, Origin, Rule, Severity, ThreadsFrom};
+pub use regtune_core::hardware::arch::Arch;
+pub use regtune_core::review::listing::{Finding, Kernel, Origin, Rule, Severity, ThreadsFrom};
 
+use crate::system::input::STANDARD_INPUT;
 use anyhow::{Context, ensure};
 use rayon::prelude::*;
-use regtune_core::listing::{self, Assumptions, Calls};
-use regtune_core::names;
+use regtune_core::code::names;
+use regtune_core::review::listing::{self, Assumptions, Calls};
 use serde::Serialize;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -87,7 +88,7 @@ pub fn paths(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Option
     let mut readings = Vec::new();
     for path in paths {
         let path = path.as_ref();
-        if path.is_dir() && path != input::STANDARD_INPUT {
+        if path.is_dir() && path != STANDARD_INPUT {
             readings.extend(folder::read(path, options));
         } else {
             readings.push(input::read_path(path, options));
@@ -102,11 +103,6 @@ pub fn paths(paths: impl IntoIterator<Item = impl AsRef<Path>>, options: &Option
 /// If the content is corrupt, ambiguous or has no kernels, or if it does not compile.
 pub fn bytes(name: &str, content: &[u8], options: &Options) -> Result<Report, Error> {
     combine(vec![input::read_content(name, content, None, options)], options).map_err(Error)
-}
-
-/// The content of a file or a pipe, within the limits on size.
-pub(crate) fn content(path: &Path) -> anyhow::Result<Vec<u8>> {
-    Ok(input::load(path, |_| true)?.unwrap_or_default())
 }
 
 /// What one file holds.
@@ -130,7 +126,7 @@ fn combine(readings: Vec<anyhow::Result<Reading>>, options: &Options) -> anyhow:
             Err(error) => errors.push(error),
         }
     }
-    crate::process::stop_if_interrupted()?;
+    crate::system::process::stop_if_interrupted()?;
     let Reading { mut kernels, mut findings, calls, other_archs } = all;
     if kernels.is_empty() && findings.is_empty() {
         if !errors.is_empty() {

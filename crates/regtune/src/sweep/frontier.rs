@@ -1,6 +1,6 @@
 //! The variants that give the most occupancy for their spills.
 
-use crate::variants::Resources;
+use crate::compile::variants::Resources;
 
 /// For each variant, whether it launches and no other has as much occupancy with as few spills. Of
 /// equals, the first counts.

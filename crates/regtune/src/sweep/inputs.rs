@@ -1,15 +1,15 @@
 //! Turns files into the PTX to sweep, for each architecture and toolkit.
 
 use super::Request;
-use crate::code::{self, Unit};
-use crate::gate::document;
-use crate::inspect;
-use crate::output;
-use crate::ptxas::Ptxas;
-use crate::toolkit::{self, Toolkit};
+use crate::compile::code::{self, Unit};
+use crate::system::document;
+use crate::system::input;
+use crate::system::output;
+use crate::tools::ptxas::Ptxas;
+use crate::tools::toolkit::{self, Toolkit};
 use anyhow::{Context, Result, bail};
 use rayon::prelude::*;
-use regtune_core::arch::Arch;
+use regtune_core::hardware::arch::Arch;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -112,7 +112,7 @@ fn flattened(parts: impl IndexedParallelIterator<Item = Result<Vec<Attempt>>>) -
 /// For the chosen GPUs, or else for each that `code` is built for, the newest first.
 fn attempts(path: &Path, code: &[u8], chosen: &[Arch], toolkit: usize) -> Result<Vec<Attempt>> {
     let cannot_sweep = || format!("cannot sweep {}", path.display());
-    if inspect::input::kind(code) == inspect::input::Kind::Other && !code.contains(&0) {
+    if input::kind(code) == input::Kind::Other && !code.contains(&0) {
         document::ensure_is_not_ours(code).with_context(cannot_sweep)?;
         bail!(
             "{}: it is no binary or .cu file, and does not start with .version as PTX does. `regtune inspect` reads build logs",

@@ -1,8 +1,8 @@
 //! The result of a sweep. JSON is this value as it stands.
 
-use crate::variants::{Refusal, Resources};
-use regtune_core::arch::Arch;
-use regtune_core::settings::Settings;
+use crate::compile::variants::{Refusal, Resources};
+use regtune_core::hardware::arch::Arch;
+use regtune_core::tuning::settings::Settings;
 use serde::Serialize;
 
 pub const FORMAT_VERSION: u32 = 1;

@@ -1,10 +1,10 @@
 //! A sweep for the terminal: one table for each kernel and GPU, with the toolkits side by side.
 
 use super::report::{KernelReport, Report, VariantReport};
-use crate::output::{count, known, table};
-use regtune_core::names;
-use regtune_core::occupancy::percent;
-use regtune_core::settings::Settings;
+use crate::system::output::{count, known, table};
+use regtune_core::code::names;
+use regtune_core::hardware::occupancy::percent;
+use regtune_core::tuning::settings::Settings;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 

@@ -3,18 +3,19 @@
 use super::lab::{Lab, Step};
 use super::report::Advice;
 use super::shelf::Fidelity;
-use regtune_core::joint::{self, Lab as _, Results};
-use regtune_core::levers::Offer;
-use regtune_core::settings::Settings;
-use regtune_core::statistics::WORTHWHILE_SPEEDUP;
+use regtune_core::measure::statistics::WORTHWHILE_SPEEDUP;
+use regtune_core::tuning::levers::Offer;
+use regtune_core::tuning::search::{self, Lab as _, Results};
+use regtune_core::tuning::settings::Settings;
 
 /// `chosen` is what the verdict gives already.
 pub fn advice(lab: &mut Lab, offers: &[Offer], chosen: &Settings) -> Step<Vec<Advice>> {
     let hindered: Vec<(&Offer, &String)> =
         offers.iter().filter_map(|offer| Some((offer, offer.hindrance.as_ref()?))).collect();
-    let roomy = joint::roomiest(&lab.limits(chosen));
+    let roomy = search::roomiest(&lab.limits(chosen));
     let choices = hindered.iter().flat_map(|(offer, _)| &offer.choices);
-    let candidates: Vec<Settings> = choices.flat_map(|choice| joint::forms(chosen, choice, &roomy)).collect();
+    let candidates: Vec<Settings> =
+        choices.flat_map(|choice| search::forms(chosen, choice, &roomy)).collect();
     if candidates.is_empty() {
         return Ok(Vec::new());
     }
@@ -28,7 +29,7 @@ pub fn advice(lab: &mut Lab, offers: &[Offer], chosen: &Settings) -> Step<Vec<Ad
             .filter(|&(settings, &speed)| settings.uses(offer.lever) && gains(speed))
             .map(|(settings, &speed)| (settings.clone(), speed))
             .collect();
-        if let Some(best) = joint::best(&own)
+        if let Some(best) = search::best(&own)
             && let (Some(before), Some(after)) = (lab.version(chosen)?, lab.version(best)?)
             && let Some(duel) = lab.duel(before, after)?.filter(|duel| duel.speedup.is_worthwhile())
         {

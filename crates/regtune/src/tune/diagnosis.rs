@@ -4,8 +4,8 @@ use super::Job;
 use super::report::{KernelReport, Status, VariantReport};
 use super::target::Member;
 use crate::explain::{self, Build, Excerpt, Finding, Launch};
-use regtune_core::arch::Arch;
-use regtune_core::occupancy::percent;
+use regtune_core::hardware::arch::Arch;
+use regtune_core::hardware::occupancy::percent;
 use std::path::Path;
 use std::sync::Arc;
 

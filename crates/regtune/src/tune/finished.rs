@@ -3,12 +3,13 @@
 use super::measure::Store;
 use super::report::{KernelReport, Verdict};
 use super::target::Member;
-use crate::project::stable_name;
-use crate::{process, ptxas};
+use crate::compile::project::stable_name;
+use crate::system::process;
+use crate::tools::ptxas;
 use anyhow::Result;
-use regtune_core::capture::Arguments;
-use regtune_core::cubin::machine_code;
-use regtune_core::settings::Edit;
+use regtune_core::code::cubin::machine_code;
+use regtune_core::measure::capture::Arguments;
+use regtune_core::tuning::settings::Edit;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;

@@ -3,11 +3,11 @@
 use super::Proposal;
 use super::report::{InProgram, KernelReport, Verdict};
 use super::trial::LEAST_SPEEDUP;
-use crate::capture::{self, Runner};
-use crate::project::{Patch, Project, stable_name};
-use crate::{output, process};
+use crate::compile::project::{Patch, Project, stable_name};
+use crate::device::capture::{self, Runner};
+use crate::system::{output, process};
 use anyhow::Result;
-use regtune_core::capture::{Kernel, Manifest};
+use regtune_core::measure::capture::{Kernel, Manifest};
 use std::collections::BTreeMap;
 
 /// Returns the proposals that stand. Without a runner, the patched source is only compiled.

@@ -3,19 +3,19 @@
 use super::Setup;
 use super::report::{Measured, Status, Verdict, Verification};
 use super::shelf::{Fidelity, RECOMPILED, Shelf};
-use crate::gpu_turn::{self, WorkClock};
-use crate::replay::{Bench, Entrant, Launch, ORIGINAL, Preparation, Replayer};
-use crate::variants::Variant;
-use regtune_core::capture::Recording;
-use regtune_core::deviation::Rounding;
-use regtune_core::joint::{self, Results};
-use regtune_core::levers::Context;
-use regtune_core::levers::language::limits_in;
-use regtune_core::levers::registers::limit_choices;
-use regtune_core::levers::shape::Regrouping;
-use regtune_core::search::{self, Duel, Stopwatch};
-use regtune_core::settings::{Lever, Settings};
-use regtune_core::statistics::median;
+use crate::compile::variants::Variant;
+use crate::device::gpu_turn::{self, WorkClock};
+use crate::device::replay::{Bench, Entrant, Launch, ORIGINAL, Preparation, Replayer};
+use regtune_core::measure::capture::Recording;
+use regtune_core::measure::deviation::Rounding;
+use regtune_core::measure::racing::{self, Duel, Stopwatch};
+use regtune_core::measure::statistics::median;
+use regtune_core::tuning::levers::Context;
+use regtune_core::tuning::levers::language::limits_in;
+use regtune_core::tuning::levers::registers::limit_choices;
+use regtune_core::tuning::levers::shape::Regrouping;
+use regtune_core::tuning::search::{self, Results};
+use regtune_core::tuning::settings::{Lever, Settings};
 use regtune_gpu::{Cache, Checks, Error, LaunchChange};
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -239,9 +239,9 @@ impl<'a, 'b> Lab<'a, 'b> {
     }
 
     /// The speedup of each version over the baseline, from a race.
-    pub fn race_versions(&mut self, versions: &[usize]) -> Step<search::Race> {
+    pub fn race_versions(&mut self, versions: &[usize]) -> Step<racing::Race> {
         let _turn = gpu_turn::take(self.brief.setup.device)?;
-        let race = search::race(&mut self.bench, self.baseline, versions)?;
+        let race = racing::race(&mut self.bench, self.baseline, versions)?;
         self.enter_rejections();
         race.ok_or_else(|| self.lost(self.baseline))
     }
@@ -250,7 +250,7 @@ impl<'a, 'b> Lab<'a, 'b> {
     pub fn duel(&mut self, baseline: usize, challenger: usize) -> Step<Option<Duel>> {
         let _turn = gpu_turn::take(self.brief.setup.device)?;
         let duel = if self.bench.verify_again(challenger)? {
-            search::duel(&mut self.bench, baseline, challenger)?
+            racing::duel(&mut self.bench, baseline, challenger)?
         } else {
             None
         };
@@ -271,7 +271,7 @@ impl<'a, 'b> Lab<'a, 'b> {
     }
 }
 
-impl joint::Lab for Lab<'_, '_> {
+impl search::Lab for Lab<'_, '_> {
     type Error = Halt;
 
     fn race(&mut self, candidates: &[Settings]) -> Step<Results> {

@@ -4,12 +4,12 @@
 
 use super::target::Member;
 use super::{Job, diagnosis};
-use crate::capture::Capture;
+use crate::device::capture::Capture;
 use anyhow::Result;
 use rayon::prelude::*;
-use regtune_core::levers::language::{levers_in, limits_in};
-use regtune_core::levers::registers::limit_choices;
-use regtune_core::settings::{Lever, Settings};
+use regtune_core::tuning::levers::language::{levers_in, limits_in};
+use regtune_core::tuning::levers::registers::limit_choices;
+use regtune_core::tuning::settings::{Lever, Settings};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -19,20 +19,20 @@ pub use render::render;
 pub use report::Report;
 pub use shards::{Results as ShardResults, Shard};
 
-use crate::capture::{self, Capture, Processes, Runner};
-use crate::output::count;
-use crate::project::{Patch, Project};
-use crate::ptxas::Ptxas;
-use crate::replay::Replayer;
-use crate::selection::Selection;
-use crate::toolkit::Toolkit;
+use crate::compile::project::{Patch, Project};
+use crate::device::capture::{self, Capture, Processes, Runner};
+use crate::device::replay::Replayer;
+use crate::device::selection::Selection;
+use crate::system::output::count;
+use crate::tools::ptxas::Ptxas;
+use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, ensure};
 use finished::Journal;
 use indicatif::ProgressBar;
 use measure::{Outcome, Store, measure};
-use regtune_core::arch::Limits;
-use regtune_core::capture::{Device, Manifest};
-use regtune_core::settings::{Lever, Settings};
+use regtune_core::hardware::arch::Limits;
+use regtune_core::measure::capture::{Device, Manifest};
+use regtune_core::tuning::settings::{Lever, Settings};
 use regtune_gpu::{Cache, DeviceInfo};
 use report::{FORMAT_VERSION, Verdict};
 use std::collections::BTreeSet;
@@ -117,7 +117,7 @@ impl Job<'_> {
         let own = shard.part_of(manifest, &hot);
         let mut outcome = self.measure_saved(capture, &own, &journal, true)?;
         let (device, finished) = (self.device(manifest)?.1.clone(), std::mem::take(&mut outcome.finished));
-        crate::process::stop_if_interrupted()?;
+        crate::system::process::stop_if_interrupted()?;
         file.write_json(&ShardResults::new(self, device, hot, finished))?;
         let (mut report, diff) =
             Job { project: None, ..*self }.conclude(manifest, outcome, None, Some(journal))?;
@@ -190,7 +190,7 @@ impl Job<'_> {
                 .diff(project)
         };
         let diff = self.project.map(prove).transpose()?;
-        crate::process::stop_if_interrupted()?;
+        crate::system::process::stop_if_interrupted()?;
         for kernel in kernels.iter_mut().filter(|kernel| kernel.verdict == Verdict::Keep) {
             kernel.curve = diagnosis::curve(kernel);
         }

@@ -2,14 +2,14 @@
 
 use super::report::{KernelReport, Measured, Report, Status, VariantReport, Verdict};
 use crate::explain;
-use crate::output::{count, known, table};
-use regtune_core::capture::Language;
-use regtune_core::levers::language::spelled_in;
-use regtune_core::levers::registers::Place;
-use regtune_core::names;
-use regtune_core::occupancy::percent;
-use regtune_core::settings::Lever;
-use regtune_core::statistics::Speedup;
+use crate::system::output::{count, known, table};
+use regtune_core::code::names;
+use regtune_core::hardware::occupancy::percent;
+use regtune_core::measure::capture::Language;
+use regtune_core::measure::statistics::Speedup;
+use regtune_core::tuning::levers::language::spelled_in;
+use regtune_core::tuning::levers::registers::Place;
+use regtune_core::tuning::settings::Lever;
 use regtune_gpu::Cache;
 
 pub fn render(report: &Report, with_variants: bool) -> String {

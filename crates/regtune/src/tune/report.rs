@@ -1,14 +1,14 @@
 //! The result of tuning. JSON is this value as it stands; the terminal shows a summary of it.
 
+use crate::compile::variants::{Refusal, Resources, Variant};
+use crate::device::replay::Rejection;
 use crate::explain::{Excerpt, Finding};
-use crate::replay::Rejection;
-use crate::variants::{Refusal, Resources, Variant};
-use regtune_core::capture::{Language, Manifest, Shape};
-use regtune_core::deviation::Tolerance;
-use regtune_core::levers::registers::Paste;
-use regtune_core::names;
-use regtune_core::settings::{Lever, Settings};
-use regtune_core::statistics::Speedup;
+use regtune_core::code::names;
+use regtune_core::measure::capture::{Language, Manifest, Shape};
+use regtune_core::measure::deviation::Tolerance;
+use regtune_core::measure::statistics::Speedup;
+use regtune_core::tuning::levers::registers::Paste;
+use regtune_core::tuning::settings::{Lever, Settings};
 use regtune_gpu::{Cache, DeviceInfo, Error};
 use serde::{Deserialize, Serialize};
 

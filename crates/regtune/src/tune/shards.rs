@@ -5,11 +5,11 @@
 use super::finished::Finished;
 use super::measure::Store;
 use super::{Job, Options};
-use crate::gate::document;
-use crate::output_file::OutputFile;
+use crate::system::document;
+use crate::system::output_file::OutputFile;
 use anyhow::{Context, Result, ensure};
-use regtune_core::capture::Manifest;
-use regtune_core::names;
+use regtune_core::code::names;
+use regtune_core::measure::capture::Manifest;
 use regtune_gpu::DeviceInfo;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;

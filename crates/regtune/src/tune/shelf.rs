@@ -3,14 +3,14 @@
 use super::Setup;
 use super::report::{Status, VariantReport};
 use super::target::Member;
-use crate::project::CompiledSource;
-use crate::variants::{Compiled, Refusal, Subject, Variant};
+use crate::compile::project::CompiledSource;
+use crate::compile::variants::{Compiled, Refusal, Subject, Variant};
 use anyhow::Result;
 use rayon::prelude::*;
-use regtune_core::capture::Kernel;
-use regtune_core::levers::Context;
-use regtune_core::settings::Settings;
-use regtune_core::source::TextEdit;
+use regtune_core::code::source::TextEdit;
+use regtune_core::measure::capture::Kernel;
+use regtune_core::tuning::levers::Context;
+use regtune_core::tuning::settings::Settings;
 use std::collections::{HashMap, HashSet};
 
 /// The kernel as it is, compiled here. Version 0 is the program's own code.

@@ -1,18 +1,18 @@
 //! What is tuned as one: a kernel, or the instances of a template, which share their source.
 
-use crate::capture::{Capture, unit_of};
-use crate::code::Unit;
-use crate::project::{CompiledSource, Origin, Project};
-use crate::ptxas::Ptxas;
-use crate::variants::Subject;
+use crate::compile::code::Unit;
+use crate::compile::project::{CompiledSource, Origin, Project};
+use crate::compile::variants::Subject;
+use crate::device::capture::{Capture, unit_of};
+use crate::tools::ptxas::Ptxas;
 use anyhow::Result;
-use regtune_core::arch::{Arch, Limits};
-use regtune_core::capture::{Arguments, Kernel, Language};
-use regtune_core::levers::registers::ptxas_options;
-use regtune_core::names;
-use regtune_core::ptx::{Function, Module, trace};
-use regtune_core::ptxas_options::OPTIMISATION;
-use regtune_core::settings::Limit;
+use regtune_core::code::names;
+use regtune_core::code::ptx::{Function, Module, trace};
+use regtune_core::code::ptxas_options::OPTIMISATION;
+use regtune_core::hardware::arch::{Arch, Limits};
+use regtune_core::measure::capture::{Arguments, Kernel, Language};
+use regtune_core::tuning::levers::registers::ptxas_options;
+use regtune_core::tuning::settings::Limit;
 
 /// Any block can launch with this many.
 const LEAST_TRACE_REGISTERS: u32 = 32;

@@ -7,15 +7,15 @@ use super::lab::{Brief, Halt, Lab, Step};
 use super::report::{Best, Compiler, ConstantsReport, Contribution, KernelReport, NotTried, Verdict};
 use super::shelf::{Fidelity, RECOMPILED, Shelf};
 use super::{advice, self_check};
-use crate::output::count;
-use crate::replay::{ORIGINAL, Replayer};
-use regtune_core::joint::{self, Lab as _, Results};
-use regtune_core::levers::Offer;
-use regtune_core::levers::language::{pastes_in, spelled_in};
-use regtune_core::levers::registers::pastes;
-use regtune_core::search::Duel;
-use regtune_core::settings::{Lever, Limit, Settings};
-use regtune_core::statistics::Speedup;
+use crate::device::replay::{ORIGINAL, Replayer};
+use crate::system::output::count;
+use regtune_core::measure::racing::Duel;
+use regtune_core::measure::statistics::Speedup;
+use regtune_core::tuning::levers::Offer;
+use regtune_core::tuning::levers::language::{pastes_in, spelled_in};
+use regtune_core::tuning::levers::registers::pastes;
+use regtune_core::tuning::search::{self, Lab as _, Results};
+use regtune_core::tuning::settings::{Lever, Limit, Settings};
 use std::collections::BTreeMap;
 
 /// No kernel may get slower than this for another's sake.
@@ -63,7 +63,7 @@ impl<'a> Trial<'a, '_> {
         };
         let shared = format!(
             "it shares its source with {}: {reason}",
-            regtune_core::names::short(&self.entries[0].report.name)
+            regtune_core::code::names::short(&self.entries[0].report.name)
         );
         self.entries[1..].iter_mut().for_each(|entry| entry.report.conclude(verdict, shared.clone()));
         self.entries[0].report.conclude(verdict, reason);
@@ -265,7 +265,7 @@ fn search(lab: &mut Lab, brief: &Brief, offers: &[Offer], report: &mut KernelRep
     }
     if let Some(doubt) = lab.doubt() {
         // The register limits alone, to show whether making the kernel checkable would pay.
-        if let Some(settings) = joint::finalists(&joint::explore(lab, &[])?).first() {
+        if let Some(settings) = search::finalists(&search::explore(lab, &[])?).first() {
             report.best = fresh_duel(lab, settings, report)?
                 .map(|duel| Best { settings: settings.clone(), speedup: duel.speedup });
         }
@@ -277,9 +277,9 @@ fn search(lab: &mut Lab, brief: &Brief, offers: &[Offer], report: &mut KernelRep
         .collect();
 
     let safe: Vec<&Offer> = offers.iter().filter(|offer| offer.hindrance.is_none()).collect();
-    let results = joint::explore(lab, &safe)?;
+    let results = search::explore(lab, &safe)?;
     report.without_limits = results.get(&Limit::Removed.into()).copied();
-    let finalists = joint::finalists(&results);
+    let finalists = search::finalists(&results);
     lab.fidelity = Fidelity::Exact;
     if finalists.is_empty() { Ok(Results::new()) } else { lab.race(&finalists) }
 }
@@ -293,8 +293,8 @@ fn settle(
     report: &mut KernelReport,
 ) -> Step<(Settings, Gain)> {
     lab.fidelity = Fidelity::Exact;
-    let (settings, contributions) = match joint::best(finals) {
-        Some(best) => joint::minimise(lab, best.clone())?,
+    let (settings, contributions) = match search::best(finals) {
+        Some(best) => search::minimise(lab, best.clone())?,
         None => Default::default(),
     };
     let duel = if settings.is_empty() { None } else { fresh_duel(lab, &settings, report)? };

@@ -1,7 +1,7 @@
 //! What a saved probe does for the commands that need no GPU. The probe is of an H200.
 
 use crate::support::{Run, Workspace};
-use regtune_core::probe::Probe;
+use regtune_core::hardware::probe::Probe;
 use serde_json::{Value, json};
 
 const SAVED: &str = include_str!("../data/probe-format-1.json");

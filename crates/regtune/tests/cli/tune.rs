@@ -9,7 +9,7 @@ fn a_capture_of_format_1_opens_whole() {
     let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/capture-format-1");
     let stored: Value =
         serde_json::from_slice(&fs::read(format!("{capture}/capture.json")).unwrap()).unwrap();
-    let read: regtune_core::capture::Manifest = serde_json::from_value(stored.clone()).unwrap();
+    let read: regtune_core::measure::capture::Manifest = serde_json::from_value(stored.clone()).unwrap();
     assert_eq!(serde_json::to_value(read).unwrap(), stored);
     // The capture is read and checked first, so the missing GPU is the only complaint.
     Workspace::new()
@@ -61,7 +61,8 @@ fn shards_of_format_1_merge_without_a_gpu() {
     let read = |name: &str| -> Value {
         serde_json::from_slice(&fs::read(workspace.path("saved").join(name)).unwrap()).unwrap()
     };
-    let manifest: regtune_core::capture::Manifest = serde_json::from_value(read("capture.json")).unwrap();
+    let manifest: regtune_core::measure::capture::Manifest =
+        serde_json::from_value(read("capture.json")).unwrap();
     assert_eq!(serde_json::to_value(manifest).unwrap(), read("capture.json"));
 
     let merge = || workspace.regtune("tune --merge --json saved").env("CUDA_VISIBLE_DEVICES", "").run();

@@ -4,9 +4,9 @@ use super::{Common, Status};
 use crate::gate::build::Build;
 use crate::gate::tuned::Tuned;
 use crate::gate::{self, baseline};
-use crate::output;
+use crate::system::output;
 use anyhow::{Context, Result, bail, ensure};
-use regtune_core::gate::Rule;
+use regtune_core::review::gate::Rule;
 use std::path::PathBuf;
 
 /// Fail when a build's kernels are worse than a baseline or over a budget, without a GPU

@@ -3,12 +3,12 @@
 //! This is a stored format: `tests/data/gate-format-1` must keep opening.
 
 use crate::commands::launch::{block_threads, byte_count};
-use crate::gate::document::ensure_readable;
 use crate::gate::policy::{Clause, Policy};
-use crate::gate::read_text;
+use crate::system::document::ensure_readable;
+use crate::system::document::read_text;
 use anyhow::{Context, Result, anyhow, ensure};
 use regex::Regex;
-use regtune_core::gate::{Budget, Rule};
+use regtune_core::review::gate::{Budget, Rule};
 use serde::{Deserialize, Deserializer, de};
 use std::env;
 use std::path::{Path, PathBuf};

@@ -3,7 +3,7 @@
 use super::{Common, Status};
 use crate::gate::build::Build;
 use crate::gate::{self, policy};
-use crate::output::count;
+use crate::system::output::count;
 use anyhow::{Result, ensure};
 use regex::Regex;
 use std::path::PathBuf;

@@ -3,9 +3,9 @@
 mod parts;
 
 use super::Status;
-use crate::output::{self, known, table};
-use crate::process;
-use crate::toolkit::Toolkit;
+use crate::system::output::{self, known, table};
+use crate::system::process;
+use crate::tools::toolkit::Toolkit;
 use anyhow::Result;
 use parts::{Found, Part};
 use regtune_gpu::DeviceInfo;

@@ -1,7 +1,7 @@
 //! Looks for what the commands need, in the places where they look.
 
-use crate::process;
-use crate::toolkit::{self, Toolkit};
+use crate::system::process;
+use crate::tools::toolkit::{self, Toolkit};
 use regtune_gpu::DeviceInfo;
 use serde::Serialize;
 use std::collections::BTreeMap;

@@ -5,9 +5,11 @@ mod text;
 
 use super::Status;
 use super::launch::{self, Device};
+use crate::device::selection;
+use crate::html;
 use crate::inspect::{self, Options, Origin, Report, Rule, Severity};
-use crate::output::{self, count};
-use crate::{html, process, selection};
+use crate::system::output::{self, count};
+use crate::system::process;
 use anyhow::{Result, ensure};
 use order::Order;
 use rayon::prelude::*;

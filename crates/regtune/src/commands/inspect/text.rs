@@ -1,11 +1,11 @@
 //! The report for people: a summary, the table, the findings, and what was assumed.
 
 use crate::inspect::{Finding, Kernel, Origin, Report, Rule, Severity, ThreadsFrom};
-use crate::output::{self, count};
+use crate::system::output::{self, count};
 use rayon::prelude::*;
-use regtune_core::listing::ASSUMED_THREADS;
-use regtune_core::names;
-use regtune_core::occupancy::percent;
+use regtune_core::code::names;
+use regtune_core::hardware::occupancy::percent;
+use regtune_core::review::listing::ASSUMED_THREADS;
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;

@@ -1,7 +1,7 @@
 //! Occupancy against registers, block size and shared memory, drawn with block characters.
 
-use regtune_core::arch::{Limits, WARP_SIZE};
-use regtune_core::occupancy::{Block, occupancy};
+use regtune_core::hardware::arch::{Limits, WARP_SIZE};
+use regtune_core::hardware::occupancy::{Block, occupancy};
 
 const COLUMNS: u32 = 64;
 const ROWS: u32 = 4;

@@ -7,12 +7,13 @@ mod text;
 use super::Status;
 use super::launch::{self, Device};
 use super::probe::{SavedProbe, note_unserved};
+use crate::html;
 use crate::occupancy::{Arch, Launch, Occupancy, calculate};
-use crate::{html, output};
+use crate::system::output;
 use anyhow::{Context, Result, ensure};
-use regtune_core::occupancy::advice;
-use regtune_core::probe::hiding::{self, Hiding};
-use regtune_core::shape::Dim3;
+use regtune_core::hardware::occupancy::advice;
+use regtune_core::hardware::probe::hiding::{self, Hiding};
+use regtune_core::hardware::shape::Dim3;
 use serde::Serialize;
 
 const FORMAT_VERSION: u32 = 1;

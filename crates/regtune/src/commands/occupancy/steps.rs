@@ -1,8 +1,8 @@
 //! The arithmetic behind an occupancy, one resource a line, with every rounding shown as →.
 
-use crate::output;
-use regtune_core::arch::{Limits, WARP_SIZE};
-use regtune_core::occupancy::{self, Block, Limiter, RegisterUse, SharedUse};
+use crate::system::output;
+use regtune_core::hardware::arch::{Limits, WARP_SIZE};
+use regtune_core::hardware::occupancy::{self, Block, Limiter, RegisterUse, SharedUse};
 
 pub fn table(limits: &Limits, block: &Block) -> String {
     let resident = occupancy::resident_blocks(limits, block);

@@ -1,10 +1,10 @@
 //! The calculator's answer for people: the result, its arithmetic, what to change, then charts.
 
 use super::{Report, Waves, charts, steps};
-use crate::output::count;
-use regtune_core::arch::{Limits, SHARED_WITHOUT_OPT_IN, WARP_SIZE};
-use regtune_core::occupancy::advice::{self, Headroom};
-use regtune_core::occupancy::{Block, Limiter, occupancy, percent};
+use crate::system::output::count;
+use regtune_core::hardware::arch::{Limits, SHARED_WITHOUT_OPT_IN, WARP_SIZE};
+use regtune_core::hardware::occupancy::advice::{self, Headroom};
+use regtune_core::hardware::occupancy::{Block, Limiter, occupancy, percent};
 
 const NOT_THE_GOAL: &str = "Calculated, not measured. More occupancy is not always faster, because fewer registers can\n\
                             mean spills. `regtune tune` times the choices on a GPU.\n";

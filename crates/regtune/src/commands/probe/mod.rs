@@ -4,12 +4,14 @@ pub mod text;
 
 use super::Status;
 
-use crate::gate::document;
-use crate::output_file::OutputFile;
-use crate::{gpu_turn, html, output};
+use crate::device::gpu_turn;
+use crate::html;
+use crate::system::document;
+use crate::system::output;
+use crate::system::output_file::OutputFile;
 use anyhow::{Context, Result, ensure};
-use regtune_core::arch::Arch;
-use regtune_core::probe::{FORMAT_VERSION, Probe, Summary};
+use regtune_core::hardware::arch::Arch;
+use regtune_core::hardware::probe::{FORMAT_VERSION, Probe, Summary};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 

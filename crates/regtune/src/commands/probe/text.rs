@@ -1,9 +1,9 @@
 //! A probe for the terminal: the conclusions first, then a table for each experiment.
 
 use super::Report;
-use crate::output::{known, table};
-use regtune_core::occupancy::percent;
-use regtune_core::probe::{Path, Pattern, Precision, Probe};
+use crate::system::output::{known, table};
+use regtune_core::hardware::occupancy::percent;
+use regtune_core::hardware::probe::{Path, Pattern, Precision, Probe};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn render(Report { probe, summary }: &Report) -> String {

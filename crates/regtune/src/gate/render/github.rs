@@ -4,7 +4,7 @@ use super::labels::labels;
 use super::summary::{self, Remark};
 use crate::gate::report::{KernelReport, Report};
 use crate::sweep::is_source;
-use regtune_core::gate::{Finding, Severity};
+use regtune_core::review::gate::{Finding, Severity};
 use std::path::Path;
 
 /// GitHub shows no more of one level for a step.

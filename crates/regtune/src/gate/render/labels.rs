@@ -1,7 +1,7 @@
 //! Names for a table: short, and yet different for different kernels.
 
 use super::summary::one_line;
-use regtune_core::names;
+use regtune_core::code::names;
 use std::collections::{BTreeSet, HashMap};
 
 /// One very long name would widen every row.

@@ -9,7 +9,7 @@ pub use github::annotations;
 pub use markdown::markdown;
 
 use super::report::Report;
-use crate::output;
+use crate::system::output;
 use summary::Summary;
 
 /// The most rows and remarks in a terminal, unless all are asked for.

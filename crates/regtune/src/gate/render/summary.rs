@@ -2,11 +2,11 @@
 
 use super::labels::labels;
 use crate::gate::report::{Change, Command, KernelReport, Located, Report, Side};
-use crate::output::count;
-use regtune_core::gate::{Assessed, Finding, Rule, Severity};
-use regtune_core::listing::{ASSUMED_THREADS, ThreadsFrom};
-use regtune_core::names;
-use regtune_core::occupancy::percent;
+use crate::system::output::count;
+use regtune_core::code::names;
+use regtune_core::hardware::occupancy::percent;
+use regtune_core::review::gate::{Assessed, Finding, Rule, Severity};
+use regtune_core::review::listing::{ASSUMED_THREADS, ThreadsFrom};
 
 /// The column of a row that has the kernel's name.
 pub const NAME_COLUMN: usize = 1;

@@ -2,8 +2,8 @@
 
 use super::{explain, findings, list, pinned, repository, tool};
 use crate::support::{Run, Workspace};
-use regtune_core::cubin::lines::LineTable;
-use regtune_core::explain::PtxPlaces;
+use regtune_core::code::cubin::lines::LineTable;
+use regtune_core::review::explain::PtxPlaces;
 use serde_json::Value;
 use std::fs;
 

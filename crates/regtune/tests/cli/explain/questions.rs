@@ -2,7 +2,7 @@
 
 use super::{explain, findings, list, number, read, tool};
 use crate::support::Workspace;
-use regtune_core::cubin::machine_code;
+use regtune_core::code::cubin::machine_code;
 use serde_json::Value;
 use std::fs;
 

@@ -1,0 +1,11 @@
+//! Readers of code in each of its forms, from C++ and PTX to fatbins and machine code.
+
+mod bytes;
+pub mod cubin;
+pub mod fatbin;
+mod flow;
+pub mod names;
+pub mod ptx;
+pub mod ptxas_options;
+pub mod sass;
+pub mod source;

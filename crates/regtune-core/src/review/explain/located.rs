@@ -1,0 +1,97 @@
+//! Ties machine code and PTX to the source.
+
+use crate::code::cubin::lines::{self, Frame, LineTable, Lines, Place};
+use crate::code::ptx;
+use crate::code::sass::{self, Code};
+use regex::Regex;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, LazyLock};
+
+/// Of the frames of an instruction, the innermost in the user's own files, or else the innermost.
+pub(super) fn own_frame(frames: &[&Frame]) -> usize {
+    frames.iter().position(|frame| !frame.place.is_in_library()).unwrap_or(0)
+}
+
+/// A kernel's machine code with its lines.
+pub(super) struct LocatedCode<'a> {
+    pub code: &'a Code,
+    pub lines: Option<&'a Lines>,
+    /// For each instruction, the innermost first and on through the calls that lead to it.
+    pub frames: Vec<Vec<&'a Frame>>,
+}
+
+impl<'a> LocatedCode<'a> {
+    pub fn new(code: &'a Code, lines: Option<&'a Lines>) -> Self {
+        let frames_of = |at| {
+            // The compiler's helpers have no lines of their own, and show whichever came last.
+            let path = code.call_path(at).filter(|&at| !sass::is_helper(&code.routine_of(at).name));
+            path.filter_map(|at| Some(lines?.frames(code.instructions[at].offset))).flatten().collect()
+        };
+        Self { code, lines, frames: (0..code.instructions.len()).map(frames_of).collect() }
+    }
+
+    /// The line to name for an instruction.
+    pub fn place(&self, at: usize) -> Option<&'a Place> {
+        self.frames[at].get(own_frame(&self.frames[at])).map(|frame| &frame.place)
+    }
+}
+
+/// Where the instructions of a PTX module come from.
+#[derive(Default)]
+pub struct PtxPlaces {
+    /// Each holds from its offset in the text until the next.
+    marks: BTreeMap<usize, Place>,
+}
+
+impl PtxPlaces {
+    /// From the `.loc` lines.
+    pub fn of(module: &ptx::Module) -> Self {
+        static LOCATION: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r"(?-u)\.loc\s+((\d+)\s+(\d+)\s+\d+)(?:,[ -~]*inlined_at\s+(\d+\s+\d+\s+\d+))?";
+            Regex::new(pattern).expect("the pattern is valid")
+        });
+        let files: HashMap<u32, Arc<str>> =
+            module.files().into_iter().map(|(number, path)| (number, path.into())).collect();
+        let mut latest: HashMap<&str, Place> = HashMap::new();
+        let mut mark = |found: regex::Captures<'_>| {
+            let text = |group| found.get(group).map(|part| &module.text()[part.range()]);
+            let line = text(3)?.parse().ok().filter(|&line| line > 0)?;
+            let own = Place { file: files.get(&text(2)?.parse().ok()?)?.clone(), line };
+            let caller = text(4).and_then(|call| latest.get(call));
+            let place = caller
+                .filter(|caller| own.is_in_library() && !caller.is_in_library())
+                .cloned()
+                .unwrap_or(own);
+            latest.insert(text(1)?, place.clone());
+            Some((found.get_match().start(), place))
+        };
+        Self { marks: LOCATION.captures_iter(module.text()).filter_map(&mut mark).collect() }
+    }
+
+    /// The PTX inside a cubin. Its lines are tied to instructions, and those to the source.
+    pub fn embedded(cubin: &[u8], source: &LineTable) -> Option<(ptx::Module, Self)> {
+        let module = ptx::Module::parse(&lines::embedded_ptx(cubin)?).ok()?;
+        let starts: Vec<usize> =
+            [0].into_iter().chain(module.text().match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let mut marks = BTreeMap::new();
+        for (function, ptx_lines) in LineTable::of_ptx(cubin).ok()?.sections() {
+            let Some(source_lines) = source.lines(function) else { continue };
+            for (offset, line) in ptx_lines.starts() {
+                let frames = source_lines.frames(offset);
+                let start = line.checked_sub(1).and_then(|line| starts.get(line as usize));
+                if let (Some(&start), Some(frame)) = (start, frames.get(own_frame(&frames))) {
+                    marks.insert(start, frame.place.clone());
+                }
+            }
+        }
+        Some((module, Self { marks }))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.marks.is_empty()
+    }
+
+    pub(super) fn place(&self, instruction: &ptx::Instruction<'_>) -> Option<&Place> {
+        self.marks.range(..instruction.span.end).next_back().map(|(_, place)| place)
+    }
+}

@@ -1,0 +1,132 @@
+//! Accesses whose lanes are a known distance apart: bank conflicts in shared memory, and global
+//! accesses in which every lane has a cache line of its own.
+
+use super::{Context, Finding, Rule, Severity, Site, WHOLE_LINE};
+use crate::code::ptx::lanes::Warp;
+use crate::hardware::shape::Dim3;
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet};
+
+const BANKS: i64 = 32;
+const BANK_BYTES: i64 = 4;
+const CACHE_LINE_BYTES: i64 = 128;
+
+pub(super) fn findings(context: &Context) -> Vec<Finding> {
+    let Some(body) = context.bodies.first() else { return Vec::new() };
+    // `--threads 256` gives a size, and no shape for a kernel that has rows.
+    let has_rows = !body.readers("%tid.y").is_empty();
+    let given = context.subject.kernel.required_threads.or(context.subject.launch.block);
+    let block = given.filter(|block: &Dim3| !has_rows || block.y > 1);
+    let assumption = match block {
+        None => " This assumes that the block is at least 32 wide; give its shape with --threads.",
+        Some(_) => "",
+    };
+    let warp = Warp::run(body, block);
+
+    let (mut conflicts, mut strides) = (BTreeMap::new(), BTreeMap::new());
+    for (at, access) in
+        body.instructions.iter().enumerate().filter(|(_, own)| matches!(own.name(), "ld" | "st"))
+    {
+        let (Some(addresses), Some(bytes)) = (warp.addresses(at), access.access_bytes()) else { continue };
+        // A line in a library serves many callers, and is not the user's to change.
+        if context.place(access).is_some_and(|place| place.is_in_library()) {
+            continue;
+        }
+        let record = |by_line: &mut BTreeMap<_, i64>, figure: Option<i64>, opcodes: [&str; 2]| {
+            // ptxas merges neighbours into wider accesses, which behave differently.
+            let opcode = opcodes[usize::from(access.name() == "st")];
+            let has_width = |order| {
+                context.became(access, |own| own.name() == opcode && own.access_bytes().cmp(&bytes) == order)
+            };
+            if let Some(figure) = figure
+                && has_width(Ordering::Equal)
+                && !has_width(Ordering::Greater)
+            {
+                let worst = by_line.entry(context.place(access)).or_default();
+                *worst = figure.max(*worst);
+            }
+        };
+        if access.has("shared") {
+            record(&mut conflicts, conflict_ways(&addresses, bytes.into()), ["LDS", "STS"]);
+        } else if access.has("global") {
+            record(&mut strides, wide_stride(&addresses), ["LDG", "STG"]);
+        }
+    }
+
+    let worst_first = |by_line: BTreeMap<_, i64>, unit: &str| {
+        let mut lines = Vec::from_iter(by_line);
+        lines.sort_by_key(|&(_, figure)| -figure);
+        let sites = lines
+            .iter()
+            .map(|&(place, figure)| context.site(place, WHOLE_LINE).label(format!("{figure}{unit}")));
+        Some((lines.first()?.1, sites.collect::<Vec<Site>>()))
+    };
+    let conflict = worst_first(conflicts, "-way").map(|(ways, sites)| {
+        let severity = if ways > 2 { Severity::Warning } else { Severity::Note };
+        Finding::new(
+            Rule::BankConflict,
+            severity,
+            format!("{ways}-way bank conflict in shared memory"),
+            sites,
+        )
+        .cause(format!(
+            "up to {ways} lanes of a warp address different words of one bank, and take turns.{assumption}"
+        ))
+        .fix("pad each row by one element, as in tile[32][33], or let threadIdx.x run along the last index.")
+    });
+    let stride = worst_first(strides, " bytes apart").map(|(bytes, sites)| {
+        let message = format!("neighbouring threads access global memory {bytes} bytes apart");
+        Finding::new(Rule::StridedAccess, Severity::Note, message, sites)
+            .cause(format!("each lane of a warp touches a cache line of its own, so the access is not coalesced.{assumption}"))
+            .fix("let threadIdx.x run along the last index, or go through a tile in shared memory.")
+    });
+    conflict.into_iter().chain(stride).collect()
+}
+
+/// How many turns the access takes, if at least half of its lanes collide. Wide accesses are
+/// served for a half or a quarter of the warp at a time.
+fn conflict_ways(addresses: &[Option<i64>], bytes: i64) -> Option<i64> {
+    let (mut ways, mut colliding) = (1, 0);
+    for group in addresses.chunks((BANKS * BANK_BYTES / bytes.max(BANK_BYTES)).max(1) as usize) {
+        let words = || group.iter().flatten().map(|address| address.div_euclid(BANK_BYTES));
+        let mut banks: BTreeMap<i64, BTreeSet<i64>> = BTreeMap::new();
+        for word in words() {
+            banks.entry(word.rem_euclid(BANKS)).or_default().insert(word);
+        }
+        ways = banks.values().map(BTreeSet::len).fold(ways, usize::max);
+        colliding += words().filter(|word| banks[&word.rem_euclid(BANKS)].len() > 1).count();
+    }
+    (ways > 1 && 2 * colliding >= addresses.iter().flatten().count()).then_some(ways as i64)
+}
+
+/// The least distance between two lanes, if the whole warp takes part and no two share a cache line.
+fn wide_stride(addresses: &[Option<i64>]) -> Option<i64> {
+    let mut addresses: Vec<i64> = addresses.iter().copied().collect::<Option<_>>()?;
+    addresses.sort_unstable();
+    let distances = addresses.windows(2).map(|pair| pair[1].saturating_sub(pair[0]));
+    distances.min().filter(|&least| least >= CACHE_LINE_BYTES)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ways(bytes: i64, address: impl Fn(i64) -> i64) -> Option<i64> {
+        conflict_ways(&(0..32).map(|lane| Some(address(lane))).collect::<Vec<_>>(), bytes)
+    }
+
+    #[test]
+    fn conflicts_follow_the_common_factor_of_stride_and_banks() {
+        let by_stride = [1, 2, 3, 8, 32, 33].map(|words| ways(4, |lane| 4 * words * lane));
+        assert_eq!(by_stride, [None, Some(2), None, Some(8), Some(32), None]);
+    }
+
+    #[test]
+    fn broadcasts_and_dense_wide_or_narrow_accesses_do_not_conflict() {
+        assert_eq!(
+            [ways(4, |_| 64), ways(1, |lane| lane), ways(8, |lane| 8 * lane), ways(16, |lane| 16 * lane)],
+            [None; 4]
+        );
+        assert_eq!(ways(8, |lane| 16 * lane), Some(2));
+    }
+}

@@ -1,0 +1,171 @@
+//! The rules. Each says nothing unless the code leaves no doubt.
+
+mod access;
+mod bounds;
+mod calls;
+mod division;
+mod doubles;
+mod local;
+mod read_only;
+mod spill;
+mod unrolling;
+
+use super::located::LocatedCode;
+use super::{Effect, Figures, Finding, Launch, Place, Rule, Site, Subject};
+use crate::code::cubin::{self, Cubin};
+use crate::code::ptx::body::Body;
+use crate::code::ptx::{self, Edits};
+use crate::code::ptxas_options::DEBUG;
+use crate::code::sass;
+use crate::review::listing::{self, Intent, Origin, Severity};
+use crate::tuning::levers::{edit_ptx, registers};
+use crate::tuning::settings::Settings;
+use regex::Regex;
+use std::cell::OnceCell;
+use std::collections::{HashMap, HashSet};
+
+/// The pattern of a site that has nothing narrower to underline.
+const WHOLE_LINE: &str = "";
+
+/// The most serious first, then in the order of the source.
+pub(super) fn findings(subject: &Subject, located: &LocatedCode, row: &listing::Kernel) -> Vec<Finding> {
+    let context = Context::new(subject, located, row);
+    if DEBUG.is_in(subject.ptxas_options) {
+        let finding = Finding::new(Rule::DebugBuild, Severity::Warning, "this is a debug build", [context.head()])
+            .cause("-G turns off optimisation, so registers and stack say nothing about a release. No other rule ran.")
+            .fix("build with -lineinfo instead of -G.");
+        return vec![finding];
+    }
+    let rules = [
+        bounds::findings,
+        spill::findings,
+        local::findings,
+        doubles::findings,
+        division::findings,
+        calls::findings,
+        unrolling::findings,
+        read_only::findings,
+        access::findings,
+    ];
+    let mut findings: Vec<Finding> = rules.iter().flat_map(|rule| rule(&context)).collect();
+    findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.site.place.clone()));
+    findings
+}
+
+struct Context<'a> {
+    subject: &'a Subject<'a>,
+    located: &'a LocatedCode<'a>,
+    /// With its occupancy.
+    row: &'a listing::Kernel,
+    /// The kernel's PTX, then that of the functions that it calls. Empty without PTX.
+    bodies: Vec<Body<'a>>,
+    machine_code: HashMap<Option<&'a Place>, Vec<&'a sass::Instruction>>,
+    as_is: OnceCell<Option<Figures>>,
+}
+
+impl<'a> Context<'a> {
+    fn new(subject: &'a Subject<'a>, located: &'a LocatedCode<'a>, row: &'a listing::Kernel) -> Self {
+        let bodies = subject.ptx.and_then(|(module, _)| {
+            let functions = module.reachable(module.function(&row.name)?);
+            Some(functions.into_iter().map(|function| Body::of(module, function)).collect())
+        });
+        let mut machine_code: HashMap<_, Vec<_>> = HashMap::new();
+        for (at, instruction) in located.code.instructions.iter().enumerate() {
+            machine_code.entry(located.place(at)).or_default().push(instruction);
+        }
+        Self {
+            subject,
+            located,
+            row,
+            bodies: bodies.unwrap_or_default(),
+            machine_code,
+            as_is: OnceCell::new(),
+        }
+    }
+
+    fn module(&self) -> Option<&'a ptx::Module> {
+        self.subject.ptx.map(|(module, _)| module)
+    }
+
+    /// Without the compiler's helpers, whose code the user cannot change.
+    fn user_bodies(&self) -> impl Iterator<Item = &Body<'a>> {
+        self.bodies.iter().filter(|body| !sass::is_helper(&body.function.name))
+    }
+
+    fn place(&self, instruction: &ptx::Instruction) -> Option<&'a Place> {
+        self.subject.ptx?.1.place(instruction)
+    }
+
+    /// Whether the line of a PTX instruction has such machine code. ptxas removes and merges a lot.
+    fn became(&self, instruction: &ptx::Instruction, wanted: impl Fn(&sass::Instruction) -> bool) -> bool {
+        match self.place(instruction).filter(|_| self.located.lines.is_some()) {
+            Some(place) => self.machine_code.get(&Some(place)).into_iter().flatten().any(|own| wanted(own)),
+            None => self.located.code.instructions.iter().any(wanted),
+        }
+    }
+
+    /// Underlines the first match of `pattern`, or else the whole line.
+    fn site(&self, place: Option<&Place>, pattern: &str) -> Site {
+        let text = place.and_then(|place| self.subject.sources.text(place));
+        let highlight = text.map(|text| {
+            let code = text.split("//").next().unwrap_or_default().trim_end();
+            let found = Some(pattern)
+                .filter(|&own| own != WHOLE_LINE)
+                .and_then(|own| Regex::new(own).ok()?.find(code));
+            found.map_or(code.len() - code.trim_start().len()..code.len(), |found| found.range())
+        });
+        Site { place: place.cloned(), text: text.map(String::from), highlight, label: None }
+    }
+
+    /// A site for each distinct line of these instructions, in their order.
+    fn sites<'i>(
+        &self,
+        instructions: impl IntoIterator<Item = &'i ptx::Instruction<'i>>,
+        pattern: &str,
+    ) -> Vec<Site> {
+        let mut seen = HashSet::new();
+        let places = instructions.into_iter().map(|instruction| self.place(instruction));
+        places.filter(|&place| seen.insert(place)).map(|place| self.site(place, pattern)).collect()
+    }
+
+    /// Where the kernel is defined.
+    fn head(&self) -> Site {
+        let place = self.located.lines.and_then(|lines| lines.start());
+        self.site(place, r"__(?:launch_bounds|maxnreg)__\s*\([^()]*\)")
+    }
+
+    fn effect_of_edits(&self, change: &str, edit: impl FnOnce(&mut Edits)) -> Option<Effect> {
+        let mut edits = Edits::of(self.module().filter(|_| self.subject.compile.is_some())?);
+        edit(&mut edits);
+        self.effect(change, &edits.apply(), self.subject.ptxas_options)
+    }
+
+    fn effect_of_settings(&self, change: &str, settings: &Settings) -> Option<Effect> {
+        let module = self.module().filter(|_| self.subject.compile.is_some())?;
+        let options = registers::ptxas_options(settings, self.subject.ptxas_options);
+        self.effect(change, &edit_ptx(module, self.bodies.first()?.function, settings), &options)
+    }
+
+    /// If another ptxas built the kernel, the local one compiles both sides.
+    fn effect(&self, change: &str, ptx: &str, options: &[String]) -> Option<Effect> {
+        let as_is = || match self.subject.is_reproducible {
+            true => super::figures(self.row, self.subject.kernel.code_bytes),
+            false => self.compile(self.module()?.text(), self.subject.ptxas_options),
+        };
+        let before = (*self.as_is.get_or_init(as_is))?;
+        Some(Effect { change: change.into(), before, after: self.compile(ptx, options)? })
+    }
+
+    fn compile(&self, ptx: &str, options: &[String]) -> Option<Figures> {
+        let bytes = self.subject.compile?(ptx, options)?;
+        let rows = Intent::default().rows(&Cubin::parse(&bytes).ok()?, self.subject.arch, Origin::Compiled);
+        let row = rows.iter().find(|row| row.name == self.row.name)?;
+        let launch = Launch { block: Some([self.row.threads?, 1, 1].into()), ..self.subject.launch };
+        super::figures(&super::assessed(row, &launch), cubin::machine_code(&bytes, &row.name).ok()?.len())
+    }
+}
+
+/// What costs on every pass through a loop is a warning.
+fn severity_at(loop_depth: u32) -> Severity {
+    if loop_depth > 0 { Severity::Warning } else { Severity::Note }
+}

@@ -1,0 +1,183 @@
+//! Joins the messages of one job into kernels.
+//!
+//! A line of figures does not name its kernel, so only its place says whose it is. Where that place
+//! is in doubt the log is refused: a guess would give one kernel the figures of another.
+
+use super::LogError;
+use super::messages::{Frame, Message, Usage};
+use super::notices::{self, Notice};
+use crate::code::names;
+use crate::hardware::arch::Arch;
+use crate::review::listing::{Finding, Kernel, Origin, Rule, Severity};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+/// What all the streams of a log found.
+#[derive(Default)]
+pub struct Reported<'a> {
+    pub compiled: Vec<Kernel>,
+    /// From nvlink and cuobjdump, with the line.
+    pub linked: Vec<(usize, Kernel)>,
+    pub findings: Vec<Finding>,
+    pub unknown_stacks: HashSet<&'a str>,
+}
+
+#[derive(Default)]
+pub struct Stream<'a> {
+    /// The kernel whose `Used` line is still to come.
+    open: Option<Open<'a>>,
+    /// The last "Function properties" line, and the frame that followed it.
+    described: Option<(&'a str, Option<Frame>)>,
+    /// A frame that no line introduced, as at the start of an excerpt.
+    lone_frame: Option<Frame>,
+    has_named_a_kernel: bool,
+    linked_name: Option<&'a str>,
+    dumped_arch: Option<Arch>,
+    module_constant_bytes: Option<u32>,
+    relocatable: bool,
+    caps: HashMap<&'a str, u32>,
+    early_findings: BTreeMap<&'a str, Vec<Finding>>,
+}
+
+struct Open<'a> {
+    name: &'a str,
+    arch: Option<Arch>,
+    frame: Option<Frame>,
+    line: usize,
+}
+
+fn ambiguous(line: usize, symptom: &str) -> LogError {
+    let problem = format!(
+        "{symptom}. The output of parallel jobs is interleaved, or lines are missing, so figures cannot be \
+         matched to kernels. Build with `make -O` or `-j1`, or inspect the binaries."
+    );
+    LogError { line, problem }
+}
+
+/// Whether a line's text is `name`, perhaps followed by something else.
+fn starts_with_name(text: &str, name: &str) -> bool {
+    let continues_name = |c: char| c.is_alphanumeric() || "_$<(".contains(c);
+    text.strip_prefix(name).is_some_and(|rest| !rest.starts_with(continues_name))
+}
+
+impl<'a> Stream<'a> {
+    pub fn take(
+        &mut self,
+        message: Message<'a>,
+        line: usize,
+        reported: &mut Reported<'a>,
+    ) -> Result<(), LogError> {
+        match message {
+            Message::Compiling { name, arch } => {
+                if self.open.replace(Open { name, arch, frame: None, line }).is_some() {
+                    return Err(ambiguous(line, "a kernel starts before the last one has its `Used` line"));
+                }
+                self.has_named_a_kernel = true;
+                self.described = self.described.filter(|(_, frame)| frame.is_none());
+            }
+            Message::Properties { name } => self.described = Some((name, None)),
+            Message::Frame(frame) => self.take_frame(frame, line)?,
+            Message::Used(usage) => reported.compiled.push(self.close(&usage, line)?),
+            Message::Module { constant_bytes } => self.module_constant_bytes = Some(constant_bytes),
+            Message::LinkedName { name } => self.linked_name = Some(name),
+            Message::Linked { usage, arch, is_kernel } => {
+                let name =
+                    self.linked_name.take().ok_or_else(|| ambiguous(line, "these figures follow no name"))?;
+                if is_kernel {
+                    reported.linked.push((line, self.row(name, arch.or(self.dumped_arch), &usage)));
+                }
+            }
+            Message::DumpedArch(arch) => self.dumped_arch = arch,
+            Message::Command { relocatable } => (self.relocatable, self.dumped_arch) = (relocatable, None),
+            Message::Notice { level, text } => self.take_notice(notices::read(level, text), reported),
+        }
+        Ok(())
+    }
+
+    fn take_frame(&mut self, frame: Frame, line: usize) -> Result<(), LogError> {
+        let owner = match (&mut self.described, &mut self.open) {
+            (Some((text, seen @ None)), Some(open)) if starts_with_name(text, open.name) => {
+                *seen = Some(frame);
+                &mut open.frame
+            }
+            (Some((_, seen)), _) => seen,
+            // The log was filtered, and has no "Function properties" lines.
+            (None, Some(open)) => &mut open.frame,
+            (None, None) => {
+                self.lone_frame = Some(frame);
+                return Ok(());
+            }
+        };
+        match owner.replace(frame) {
+            None => Ok(()),
+            Some(_) => Err(ambiguous(line, "two stack frames follow one name")),
+        }
+    }
+
+    fn close(&mut self, usage: &Usage, line: usize) -> Result<Kernel, LogError> {
+        let unnamed = format!("(the kernel at line {line})");
+        let lone_frame = self.lone_frame.take();
+        let (name, arch, frame) = match (self.open.take(), self.described.take()) {
+            (Some(open), _) => (open.name, open.arch, open.frame),
+            (None, Some((name, frame))) => (name, None, frame),
+            (None, None) if !self.has_named_a_kernel => (unnamed.as_str(), None, lone_frame),
+            (None, None) => return Err(ambiguous(line, "this `Used` line follows no name")),
+        };
+        self.has_named_a_kernel |= name != unnamed;
+        let frame = frame.unwrap_or_default();
+        Ok(Kernel {
+            stack_bytes: usage.stack_bytes.max(frame.stack_bytes),
+            spill_store_bytes: frame.spill_store_bytes,
+            spill_load_bytes: frame.spill_load_bytes,
+            register_cap: self.caps.remove(name),
+            provisional: self.relocatable,
+            findings: self.early_findings.remove(name).unwrap_or_default(),
+            ..self.row(name, arch, usage)
+        })
+    }
+
+    fn row(&self, name: &str, arch: Option<Arch>, usage: &Usage) -> Kernel {
+        Kernel {
+            name: name.to_owned(),
+            origin: Origin::Log,
+            arch,
+            registers: Some(usage.registers),
+            shared_bytes: Some(usage.shared_bytes),
+            constant_bytes: usage.constant_bytes,
+            module_constant_bytes: self.module_constant_bytes,
+            stack_bytes: usage.stack_bytes,
+            barriers: usage.barriers,
+            ..Kernel::default()
+        }
+    }
+
+    fn take_notice(&mut self, notice: Option<Notice<'a>>, reported: &mut Reported<'a>) {
+        match notice {
+            Some(Notice::Cap { kernel, registers }) => _ = self.caps.insert(kernel, registers),
+            Some(Notice::About { kernel, finding }) => {
+                self.early_findings.entry(kernel).or_default().push(finding)
+            }
+            Some(Notice::UnknownStack { kernel }) => _ = reported.unknown_stacks.insert(kernel),
+            Some(Notice::General(finding)) => {
+                // ptxas can die in the middle of a kernel.
+                if finding.severity == Severity::Error {
+                    self.open = None;
+                }
+                reported.findings.push(finding);
+            }
+            None => {}
+        }
+    }
+
+    pub fn finish(self, reported: &mut Reported<'a>) {
+        if let Some(Open { name, line, .. }) = self.open {
+            let message = format!("the log ends before the figures of {} (line {line}).", names::short(name));
+            reported.findings.push(Finding::new(Rule::Incomplete, message));
+        }
+        for (kernel, findings) in self.early_findings {
+            let kernel = names::short(kernel);
+            let named =
+                |finding: Finding| Finding { message: format!("{kernel}: {}", finding.message), ..finding };
+            reported.findings.extend(findings.into_iter().map(named));
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! Searches all levers together, and then shrinks the result to the edits that pay.
+
+use crate::tuning::levers::Offer;
+use crate::tuning::settings::{Edit, Lever, Limit, Settings};
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Speedups over the kernel as it is. Settings that did not compile or verify are missing.
+pub type Results = BTreeMap<Settings, f64>;
+
+/// The compiler and the GPU, as the search sees them.
+pub trait Lab {
+    type Error;
+
+    /// Builds, verifies and times the candidates side by side. It may add relatives of its own.
+    fn race(&mut self, candidates: &[Settings]) -> Result<Results, Self::Error>;
+
+    /// The register limits that suit these settings' block.
+    fn limits(&self, base: &Settings) -> Vec<Settings>;
+
+    fn has_time(&self) -> bool;
+}
+
+const MOST_ROUNDS: usize = 4;
+const MOST_FINALISTS: usize = 3;
+
+/// A round that gains less ends the search.
+const PROGRESS: f64 = 1.01;
+
+/// A choice that left less than this of the speed is not tried again. Limits get more slack,
+/// because other edits change how many registers a kernel needs.
+const PROMISING: f64 = 0.96;
+const PROMISING_LIMIT: f64 = 0.8;
+
+/// Of a lever with more edits, only all or none are tried.
+const MOST_SINGLE_REMOVALS: usize = 8;
+
+/// The best of the results, counting what their edits cost. Ties go to the first in order, which
+/// puts a cap before bounds.
+pub fn best(results: &Results) -> Option<&Settings> {
+    ranked(results).into_iter().next()
+}
+
+fn ranked(results: &Results) -> Vec<&Settings> {
+    let mut ranked: Vec<&Settings> = results.keys().filter(|settings| !settings.is_empty()).collect();
+    ranked.sort_by(|a, b| (results[*b] / b.price()).total_cmp(&(results[*a] / a.price())));
+    ranked
+}
+
+/// Tries every choice on the best settings so far, round after round, while that gains.
+///
+/// Some edits to the code pay only together, so the first round has their combinations too.
+pub fn explore<L: Lab>(lab: &mut L, offers: &[&Offer]) -> Result<Results, L::Error> {
+    let mut results = Results::from([(Settings::default(), 1.0)]);
+    let mut tried: BTreeSet<Settings> = BTreeSet::from([Settings::default()]);
+    // What each choice last did to the settings that it was added to.
+    let mut effects: BTreeMap<Settings, f64> = BTreeMap::new();
+    let mut base = Settings::default();
+    for round in 0..MOST_ROUNDS {
+        let limits = lab.limits(&base);
+        let roomy = roomiest(&limits);
+        let axes: Vec<&[Settings]> =
+            [&limits[..]].into_iter().chain(offers.iter().map(|offer| &offer.choices[..])).collect();
+        let forms = |choice: &Settings| forms(&base, choice, &roomy);
+        let is_promising = |choice: &&Settings| {
+            effects.get(*choice).is_none_or(|&effect| {
+                effect >= if choice.limit().is_some() { PROMISING_LIMIT } else { PROMISING }
+            })
+        };
+        let choices: Vec<&Settings> = axes.iter().copied().flatten().filter(is_promising).collect();
+        let combinations =
+            if round == 0 { code_combinations(offers) } else { vec![winners_together(&axes, &effects)] };
+        let mut candidates: Vec<Settings> =
+            choices.iter().copied().chain(&combinations).flat_map(forms).collect();
+        candidates.retain(|candidate| tried.insert(candidate.clone()));
+        if candidates.is_empty() {
+            break;
+        }
+        candidates.push(base.clone());
+        results.extend(lab.race(&candidates)?);
+
+        let speed = |settings: &Settings| {
+            let spilling = settings.overlaid(&Edit::SharedSpilling.into());
+            [settings, &spilling].into_iter().filter_map(|own| results.get(own).copied()).fold(0.0, f64::max)
+        };
+        let before = results[&base];
+        for choice in choices {
+            // Each form is compared with what it would be without the choice.
+            let effect = |form: Settings| {
+                speed(&form)
+                    / if form == base.overlaid(choice) {
+                        before
+                    } else {
+                        speed(&base.overlaid(&roomy)).max(before)
+                    }
+            };
+            effects.insert(choice.clone(), forms(choice).map(effect).fold(0.0, f64::max));
+        }
+        match best(&results).filter(|leader| results[*leader] >= before * PROGRESS && lab.has_time()) {
+            Some(leader) => base = leader.clone(),
+            None => break,
+        }
+    }
+    Ok(results)
+}
+
+/// The highest cap among the limits; no edit if there is none.
+pub fn roomiest(limits: &[Settings]) -> Settings {
+    limits
+        .iter()
+        .find(|choice| matches!(choice.limit(), Some(Limit::MaxRegisters(_))))
+        .cloned()
+        .unwrap_or_default()
+}
+
+/// A choice added to `base`. An edit to the code often pays only with more registers, so it also
+/// comes with the roomiest cap.
+pub fn forms(base: &Settings, choice: &Settings, roomy: &Settings) -> impl Iterator<Item = Settings> + use<> {
+    let moved = base.overlaid(choice);
+    let changes_code = choice.levers().into_iter().any(Lever::changes_code);
+    [changes_code.then(|| moved.overlaid(roomy)), Some(moved)].into_iter().flatten().rev()
+}
+
+/// The likeliest choice of each lever that changes the code: in pairs, and all that came so far.
+fn code_combinations(offers: &[&Offer]) -> Vec<Settings> {
+    let firsts: Vec<&Settings> = offers
+        .iter()
+        .filter(|offer| offer.lever.changes_code())
+        .filter_map(|offer| offer.choices.first())
+        .collect();
+    let mut combinations = Vec::new();
+    let mut so_far = Settings::default();
+    for (index, first) in firsts.iter().enumerate() {
+        combinations.extend(firsts[..index.min(2)].iter().map(|earlier| earlier.overlaid(first)));
+        so_far = so_far.overlaid(first);
+        combinations.push(so_far.clone());
+    }
+    combinations
+}
+
+/// The best choice of every lever that gained by itself.
+fn winners_together(axes: &[&[Settings]], effects: &BTreeMap<Settings, f64>) -> Settings {
+    let winner = |axis: &&[Settings]| {
+        let measured = axis.iter().filter_map(|choice| effects.get_key_value(choice));
+        measured
+            .filter(|(choice, effect)| **effect >= choice.price())
+            .max_by(|a, b| a.1.total_cmp(b.1))
+            .map(|(choice, _)| choice)
+    };
+    axes.iter().filter_map(winner).fold(Settings::default(), |all, choice| all.overlaid(choice))
+}
+
+/// The few that deserve an exact build: the best for each set of levers, and the best that holds
+/// for all arguments.
+pub fn finalists(results: &Results) -> Vec<Settings> {
+    let gaining: Vec<&Settings> =
+        ranked(results).into_iter().filter(|settings| results[*settings] >= PROGRESS).collect();
+    let mut seen = BTreeSet::new();
+    let mut chosen: Vec<&Settings> = gaining
+        .iter()
+        .copied()
+        .filter(|settings| seen.insert(settings.levers()))
+        .take(MOST_FINALISTS)
+        .collect();
+    let general = gaining.iter().find(|settings| !settings.uses(Lever::Constants));
+    chosen.extend(general.filter(|settings| !chosen.contains(settings)));
+    chosen.into_iter().cloned().collect()
+}
+
+/// What a lever's edits add to the rest. None if the rest does not work without them.
+pub struct Contribution {
+    pub edits: Settings,
+    pub speedup: Option<f64>,
+}
+
+/// Drops every edit that does not earn its price, and says what the others contribute.
+pub fn minimise<L: Lab>(
+    lab: &mut L,
+    mut settings: Settings,
+) -> Result<(Settings, Vec<Contribution>), L::Error> {
+    loop {
+        let groups: Vec<Settings> =
+            settings.levers().into_iter().map(|lever| settings.only_lever(lever)).collect();
+        let singles =
+            groups.iter().filter(|group| (2..=MOST_SINGLE_REMOVALS).contains(&group.edits().count()));
+        let parts: Vec<Settings> = groups
+            .iter()
+            .cloned()
+            .chain(singles.flat_map(Settings::edits).cloned().map(Settings::from))
+            .collect();
+        let less = |removed: &[&Settings]| {
+            settings.only(|edit| !removed.iter().any(|part| part.edits().any(|own| own == edit)))
+        };
+
+        let mut results =
+            lab.race(&parts.iter().map(|part| less(&[part])).chain([settings.clone()]).collect::<Vec<_>>())?;
+        results.insert(Settings::default(), 1.0);
+        let full = results.get(&settings).copied();
+        let adds = |part: &Settings| Some(full? / results.get(&less(&[part]))?);
+        let price =
+            |part: &Settings| if groups.contains(part) { part.price() } else { Lever::Registers.price() };
+        let mut idle: Vec<(&Settings, f64)> = parts
+            .iter()
+            .filter_map(|part| Some((part, adds(part).filter(|&adds| adds < price(part))?)))
+            .collect();
+        idle.sort_by(|a, b| a.1.total_cmp(&b.1));
+        let idle: Vec<&Settings> = idle.into_iter().map(|(part, _)| part).collect();
+        if idle.is_empty() {
+            let contributions = groups
+                .iter()
+                .map(|edits| Contribution { edits: edits.clone(), speedup: adds(edits) })
+                .collect();
+            return Ok((settings, contributions));
+        }
+        // Two edits may stand in for each other, so dropping all idle ones at once is checked.
+        let prefixes: Vec<Settings> =
+            [idle.len(), idle.len().div_ceil(2)].map(|count| less(&idle[..count])).into();
+        let checked = if idle.len() > 1 { lab.race(&prefixes)? } else { Results::new() };
+        let keeps_gain = |smaller: &Settings| {
+            checked
+                .get(smaller)
+                .zip(full)
+                .is_some_and(|(speed, full)| speed * PROGRESS * settings.price() / smaller.price() >= full)
+        };
+        settings = prefixes.into_iter().find(keeps_gain).unwrap_or_else(|| less(&idle[..1]));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct Scripted<F> {
+        speed: F,
+        races: Vec<Vec<Settings>>,
+        rounds_in_budget: usize,
+    }
+
+    impl<F: Fn(&str) -> Option<f64>> Lab for Scripted<F> {
+        type Error = ();
+
+        fn race(&mut self, candidates: &[Settings]) -> Result<Results, ()> {
+            self.races.push(candidates.to_vec());
+            Ok(candidates
+                .iter()
+                .filter_map(|settings| Some((settings.clone(), (self.speed)(&settings.to_string())?)))
+                .collect())
+        }
+
+        fn limits(&self, _: &Settings) -> Vec<Settings> {
+            [255, 64, 32].map(|cap| Limit::MaxRegisters(cap).into()).into()
+        }
+
+        fn has_time(&self) -> bool {
+            self.races.len() < self.rounds_in_budget
+        }
+    }
+
+    /// A lab in which each factor applies when the settings name all of its parts.
+    fn lab(factors: &'static [(&[&str], f64)]) -> Scripted<impl Fn(&str) -> Option<f64>> {
+        let speed = move |text: &str| {
+            let applying = factors.iter().filter(|(parts, _)| parts.iter().all(|part| text.contains(part)));
+            Some(applying.map(|(_, factor)| factor).product()).filter(|&speed| speed > 0.0)
+        };
+        Scripted { speed, races: Vec::new(), rounds_in_budget: 99 }
+    }
+
+    fn constant(parameter: usize) -> Edit {
+        Edit::Constant { parameter, name: format!("p{parameter}"), value: 1, literal: "1".into() }
+    }
+
+    fn search(lab: &mut impl Lab<Error = ()>) -> (String, Vec<(String, String)>) {
+        let offer = |lever, choices: Vec<Settings>| Offer { lever, choices, hindrance: None };
+        let offers = [
+            offer(Lever::Shape, [64, 512].map(|threads| Edit::Block([threads, 1, 1].into()).into()).into()),
+            offer(Lever::Restrict, vec![Edit::Restrict.into()]),
+            offer(Lever::Constants, vec![(0..4).map(constant).collect()]),
+        ];
+        let results = explore(lab, &offers.each_ref()).unwrap();
+        let (settings, contributions) =
+            minimise(lab, finalists(&results).first().cloned().unwrap_or_default()).unwrap();
+        let contributions = contributions
+            .iter()
+            .map(|part| (part.edits.to_string(), format!("{:.2}", part.speedup.unwrap_or(f64::NAN))));
+        (settings.to_string(), contributions.collect())
+    }
+
+    #[test]
+    fn finds_gains_that_no_lever_has_alone() {
+        let (settings, contributions) =
+            search(&mut lab(&[(&["restrict", "(255)"], 1.8), (&["restrict", "block 64"], 1.1)]));
+        assert_eq!(settings, "__maxnreg__(255), block 64, __restrict__");
+        assert_eq!(contributions[1], ("block 64".into(), "1.10".into()));
+        assert_eq!(contributions[2], ("__restrict__".into(), "1.98".into()));
+    }
+
+    #[test]
+    fn keeps_only_the_edits_that_pay() {
+        assert_eq!(search(&mut lab(&[(&["p2"], 1.3), (&["block 512"], 1.012)])).0, "p2 == 1");
+    }
+
+    #[test]
+    fn of_two_edits_that_stand_in_for_each_other_one_stays() {
+        let settings = search(&mut lab(&[(&["p0"], 1.5), (&["p1"], 1.5), (&["p0", "p1"], 1.0 / 1.5)])).0;
+        assert!(settings == "p0 == 1" || settings == "p1 == 1", "{settings}");
+    }
+
+    #[test]
+    fn slow_and_rejected_choices_are_not_tried_again() {
+        let mut lab = lab(&[(&["(32)"], 0.5), (&["block 512"], 0.0), (&["restrict"], 1.2)]);
+        assert_eq!(search(&mut lab).0, "__restrict__");
+        assert!(
+            lab.races[1..]
+                .iter()
+                .flatten()
+                .all(|settings| !settings.to_string().contains("(32)")
+                    && !settings.to_string().contains("512"))
+        );
+    }
+
+    #[test]
+    fn a_spent_budget_ends_the_search_after_its_round() {
+        let mut lab = Scripted { rounds_in_budget: 0, ..lab(&[(&["restrict"], 1.2), (&["block 64"], 1.1)]) };
+        assert_eq!(search(&mut lab).0, "__restrict__");
+    }
+
+    #[test]
+    fn nothing_is_chosen_where_nothing_gains() {
+        let mut lab = lab(&[]);
+        assert_eq!(search(&mut lab).0, "as is");
+        assert_eq!(lab.races.iter().filter(|race| race.len() > 1).count(), 1);
+    }
+}

@@ -1,0 +1,129 @@
+//! Finds where a kernel comes from: its translation unit, its definition, and who launches it.
+
+use super::compile::Compile;
+use super::{Project, TranslationUnit, UnitOrComplaint, stable_name, unit};
+use anyhow::Result;
+use rayon::prelude::*;
+use regtune_core::code::names;
+use regtune_core::code::ptx::Module;
+use regtune_core::code::source::SourceFile;
+use regtune_core::tuning::levers::KernelSource;
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Origin {
+    pub unit: Arc<TranslationUnit>,
+    /// The other units that launch it.
+    pub launchers: Vec<Arc<TranslationUnit>>,
+    /// The unit's PTX with line information.
+    pub lined: Module,
+    pub source: KernelSource,
+}
+
+impl Project {
+    /// `kernel` was shipped in `shipped`. The inner error says why its source is not known.
+    pub fn origin_of(&self, kernel: &str, shipped: &Module) -> Result<std::result::Result<Origin, String>> {
+        let unit = match self.unit_of(kernel, shipped)? {
+            Ok(unit) => unit,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        let lined = unit.lined(shipped)?;
+        let mut source = match unit.source_of(&lined, kernel) {
+            Ok(source) => source,
+            Err(reason) => return Ok(Err(reason)),
+        };
+        source.shared_files =
+            self.shared_among(source.numbered.values().map(|file| file.path.clone()).collect(), &unit)?;
+        let launchers = self.launchers_of(source.name(), &unit, shipped)?;
+        for file in launchers.iter().flat_map(|launcher| &launcher.files) {
+            source
+                .files
+                .extend((!source.files.iter().any(|own| own.path == file.path)).then(|| file.clone()));
+        }
+        Ok(Ok(Origin { unit, launchers, lined, source }))
+    }
+
+    /// The translation unit that has `kernel`, which was shipped in `shipped`; or why none is known.
+    fn unit_of(&self, kernel: &str, shipped: &Module) -> Result<UnitOrComplaint> {
+        let word = &names::unqualified(kernel);
+        let mentions = |compile: &Compile| {
+            fs::read(compile.source_path()).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
+        };
+        let (likely, others): (Vec<usize>, Vec<usize>) =
+            (0..self.compiles.len()).partition(|&index| mentions(&self.compiles[index]));
+        let wanted: Vec<String> = shipped.entries().map(|entry| stable_name(&entry.name)).collect();
+        let mut complaint = None;
+        for batch in
+            likely.chunks(rayon::current_num_threads()).chain(others.chunks(rayon::current_num_threads()))
+        {
+            let units: Vec<_> =
+                batch.par_iter().map(|&index| self.unit(index, shipped)).collect::<Result<_>>()?;
+            complaint = complaint.or_else(|| units.iter().find_map(|unit| unit.as_ref().err().cloned()));
+            // A template's instance can be in several units, and only one of them was launched.
+            if let Some(unit) = units.into_iter().flatten().find(|unit| unit.has_exactly(&wanted)) {
+                return Ok(Ok(unit));
+            }
+        }
+        Ok(Err(match complaint {
+            Some(complaint) => format!("its source was not found, and nvcc failed on one of the files: {complaint}"),
+            None => "none of the files that the build compiles has it. It may come from a library, or the program may be older than its source".into(),
+        }))
+    }
+
+    /// The other units whose source launches `name`, a kernel that `home` defines, where that name
+    /// can mean no other kernel.
+    fn launchers_of(
+        &self,
+        name: &str,
+        home: &TranslationUnit,
+        shipped: &Module,
+    ) -> Result<Vec<Arc<TranslationUnit>>> {
+        let mut launchers = Vec::new();
+        for (index, compile) in
+            self.compiles.iter().enumerate().filter(|(_, compile)| **compile != home.compile)
+        {
+            let text = fs::read(compile.source_path()).unwrap_or_default();
+            let file = SourceFile::new(
+                compile.source_path(),
+                if String::from_utf8_lossy(&text).contains(name) { &text } else { &[] },
+            );
+            if file.definitions().iter().any(|definition| file.word(definition.name) == name) {
+                return Ok(Vec::new());
+            }
+            if !file.launch_sites(name).is_empty() {
+                launchers.extend(self.unit(index, shipped)?.ok().filter(|unit| unit.only_declares(name)));
+            }
+        }
+        Ok(launchers)
+    }
+
+    /// Those of `files` that units other than `home` include. A unit that does not say may include any.
+    fn shared_among(&self, files: BTreeSet<PathBuf>, home: &TranslationUnit) -> Result<BTreeSet<PathBuf>> {
+        let own = home.compile.source_path();
+        if files.iter().all(|file| own.canonicalize().is_ok_and(|own| *file == own)) {
+            return Ok(BTreeSet::new());
+        }
+        let others =
+            self.compiles.par_iter().zip(&self.includes).filter(|(compile, _)| compile.source_path() != own);
+        let included = others.map(|(compile, known)| {
+            if known.get().is_none() {
+                let _ = known.set(unit::includes(compile)?);
+            }
+            Ok(known.get().and_then(Option::as_ref).map_or(files.clone(), |includes| includes & &files))
+        });
+        Ok(included.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
+
+    fn unit(&self, index: usize, shipped: &Module) -> Result<UnitOrComplaint> {
+        let key = (index, shipped.target);
+        if let Some(known) = self.units.lock().expect("no holder panics").get(&key) {
+            return Ok(known.clone());
+        }
+        let unit =
+            TranslationUnit::compile(self.compiles[index].clone(), shipped.target, self.tree(), &self.root)?
+                .map(Arc::new);
+        Ok(self.units.lock().expect("no holder panics").entry(key).or_insert(unit).clone())
+    }
+}

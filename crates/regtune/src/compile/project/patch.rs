@@ -1,0 +1,69 @@
+//! Edits to the user's files, as a unified diff.
+
+use super::{Project, TranslationUnit};
+use anyhow::Result;
+use regtune_core::code::source::{SourceFile, TextEdit};
+use similar::TextDiff;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone, Default)]
+pub struct Patch {
+    pub edits: Vec<TextEdit>,
+    /// The units that include the edited files.
+    pub units: Vec<Arc<TranslationUnit>>,
+}
+
+impl Patch {
+    pub fn extend(&mut self, other: &Self) {
+        self.edits.extend_from_slice(&other.edits);
+        for unit in &other.units {
+            self.units.extend((!self.units.iter().any(|own| Arc::ptr_eq(own, unit))).then(|| unit.clone()));
+        }
+    }
+
+    /// Each edited file with its new contents, in the order of their paths.
+    pub fn files(&self) -> impl Iterator<Item = (&SourceFile, Vec<u8>)> {
+        let files: BTreeMap<&Path, &SourceFile> = self
+            .units
+            .iter()
+            .flat_map(|unit| &unit.files)
+            .map(|file| (file.path.as_path(), &**file))
+            .collect();
+        files
+            .into_values()
+            .filter(|file| self.edits.iter().any(|edit| edit.path == file.path))
+            .map(|file| (file, file.edited(&self.edits)))
+    }
+
+    /// What `patch -p1` applies in the working directory.
+    pub fn diff(&self, project: &Project) -> Result<Vec<u8>> {
+        let mut diff = Vec::new();
+        for (file, new) in self.files() {
+            let (path, old) = (file.path.strip_prefix(project.tree())?, file.edited(&[]));
+            writeln!(diff, "--- {}\n+++ {}", header_name("a", path), header_name("b", path))?;
+            TextDiff::from_lines(&old[..], &new[..]).unified_diff().to_writer(&mut diff)?;
+        }
+        Ok(diff)
+    }
+}
+
+/// Quoted as in C where it has anything but plain characters, which both patch and git read.
+fn header_name(side: &str, path: &Path) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\"\\".contains(byte);
+    let bytes = path.as_os_str().as_encoded_bytes();
+    let name: String =
+        bytes
+            .iter()
+            .map(|byte| {
+                if is_plain(byte) || *byte == b' ' {
+                    char::from(*byte).into()
+                } else {
+                    format!("\\{byte:03o}")
+                }
+            })
+            .collect();
+    if bytes.iter().all(is_plain) { format!("{side}/{name}") } else { format!("\"{side}/{name}\"") }
+}

@@ -1,0 +1,184 @@
+//! Assembles a kernel's PTX with one set of settings, and says what the result needs.
+
+use crate::compile::code::Unit;
+use crate::tools::ptxas::Ptxas;
+use anyhow::{Context, Result};
+use regtune_core::code::cubin::{self, Cubin};
+use regtune_core::code::ptx::{Bounds, Function, Module};
+use regtune_core::code::ptxas_options::MAX_REGISTERS;
+use regtune_core::hardware::arch::Limits;
+use regtune_core::hardware::occupancy::{Block, occupancy};
+use regtune_core::tuning::levers::edit_ptx;
+use regtune_core::tuning::levers::registers::{Usage, ptxas_options};
+use regtune_core::tuning::settings::{Edit, Lever, Settings};
+use serde::{Deserialize, Serialize};
+use std::sync::Arc;
+
+/// A kernel, and the launches that it is tuned for.
+pub struct Subject<'a> {
+    pub unit: &'a Unit,
+    pub entry: &'a Function,
+    pub ptxas: &'a Ptxas,
+    pub limits: &'static Limits,
+    pub threads: u32,
+    /// Of any of its launches.
+    pub largest_threads: u32,
+    /// The same over all instances of its template, which a register limit must allow for.
+    pub family_threads: u32,
+    pub dynamic_shared_bytes: u32,
+    pub carveout_percent: Option<u32>,
+}
+
+#[derive(Clone)]
+pub struct Variant {
+    pub settings: Settings,
+    pub cubin: Arc<[u8]>,
+    pub resources: Resources,
+    /// Its machine code.
+    code: blake3::Hash,
+}
+
+/// What the compiler and the occupancy model say; nothing here is measured.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Resources {
+    pub registers: u32,
+    pub blocks_per_sm: u32,
+    pub occupancy: f64,
+    /// Static, with the area for spills.
+    pub shared_bytes: u32,
+    pub stack_bytes: Option<u32>,
+    pub spill_store_bytes: Option<u32>,
+    pub spill_load_bytes: Option<u32>,
+    /// Whether the largest block still launches.
+    #[serde(skip)]
+    pub fits_every_launch: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Refusal {
+    pub settings: Settings,
+    pub message: String,
+}
+
+pub type Compiled = std::result::Result<Variant, Refusal>;
+
+impl Subject<'_> {
+    /// The kernel as it is, or why the local ptxas cannot make it.
+    pub fn compile_as_is(&self, module: &Module) -> Result<std::result::Result<Variant, String>> {
+        Ok(self.compile(module, &Settings::default(), &Settings::default())?.map_err(
+            |Refusal { message, .. }| {
+                let is_too_old = message.contains(".version") || message.contains("gpu-name");
+                let remedy =
+                    if is_too_old { ". Point --toolkit at the toolkit that built the program" } else { "" };
+                format!("ptxas {} cannot compile it: {message}{remedy}", self.ptxas.version)
+            },
+        ))
+    }
+
+    /// `remaining` is the part of `settings` that `module` does not have yet.
+    pub fn compile(&self, module: &Module, settings: &Settings, remaining: &Settings) -> Result<Compiled> {
+        self.compile_entry(module, &self.entry.name, self.largest_threads, settings, remaining)
+    }
+
+    /// The same, for any instance of its template, with the largest block of that one.
+    pub fn compile_entry(
+        &self,
+        module: &Module,
+        name: &str,
+        largest_threads: u32,
+        settings: &Settings,
+        remaining: &Settings,
+    ) -> Result<Compiled> {
+        let refusal = |message| Ok(Err(Refusal { settings: settings.clone(), message }));
+        let Some(entry) = module.function(name) else {
+            return refusal("the edited source no longer has the kernel".into());
+        };
+        let (ptx, options) =
+            (edit_ptx(module, entry, remaining), ptxas_options(remaining, &self.unit.options));
+        let cubin = match self.unit.build(self.ptxas, &ptx, name, &options, &|_| None)? {
+            Ok(cubin) => cubin,
+            Err(message) => return refusal(message),
+        };
+        let kernels = Cubin::parse(&cubin)?.kernels;
+        let kernel =
+            kernels.iter().find(|kernel| kernel.name == name).context("ptxas left the kernel out")?;
+        let threads = settings.block().map_or(self.threads, |block| block.volume() as u32);
+        let carveout_percent = settings.carveout().or(self.carveout_percent);
+        let block = Block {
+            threads,
+            registers: kernel.registers,
+            barriers: kernel.barriers,
+            carveout_percent,
+            ..self.block(kernel.shared_bytes)
+        };
+        let largest = largest_threads.max(settings.block().map_or(1, |_| threads));
+        // New bounds are made to fit. Those that the kernel keeps may not.
+        let bound = entry.bounds.max_threads.filter(|_| remaining.limit().is_none()).unwrap_or(u32::MAX);
+        let resident =
+            |threads| Some(occupancy(self.limits, &Block { threads, ..block })).filter(|_| threads <= bound);
+        let resources = Resources {
+            registers: kernel.registers,
+            blocks_per_sm: resident(threads).map_or(0, |resident| resident.blocks_per_sm),
+            occupancy: resident(threads).map_or(0.0, |resident| resident.occupancy),
+            shared_bytes: kernel.shared_bytes,
+            stack_bytes: kernel.stack_bytes,
+            spill_store_bytes: kernel.spill_store_bytes,
+            spill_load_bytes: kernel.spill_load_bytes,
+            fits_every_launch: resident(largest).is_some_and(|resident| resident.blocks_per_sm > 0),
+        };
+        Ok(Ok(Variant {
+            settings: settings.clone(),
+            code: blake3::hash(cubin::machine_code(&cubin, name)?),
+            cubin: cubin.into(),
+            resources,
+        }))
+    }
+
+    /// What the register limits are chosen from.
+    pub fn usage(&self, as_is: &Variant) -> Usage {
+        let has_spill_area = self.unit.ptx.spills_to_shared(self.entry);
+        Usage {
+            block: self.block(if has_spill_area { 0 } else { as_is.resources.shared_bytes }),
+            largest_threads: self.family_threads,
+            is_limited: self.entry.bounds != Bounds::default() || MAX_REGISTERS.is_in(&self.unit.options),
+        }
+    }
+
+    /// The same settings with spilling to shared memory, if that could change anything. ptxas
+    /// cannot place spills beside dynamic shared memory or in relocatable code, and before 12.6
+    /// does not say whether a stack holds spills.
+    pub fn spilling_twin(&self, settings: &Settings, resources: &Resources) -> Option<Settings> {
+        let spills = resources.spill_store_bytes.or(resources.stack_bytes) != Some(0);
+        let is_possible = settings.limit().is_some()
+            && !settings.uses(Lever::SharedSpilling)
+            && self.dynamic_shared_bytes == 0
+            && !self.unit.is_relocatable();
+        (spills && is_possible).then(|| settings.overlaid(&Edit::SharedSpilling.into()))
+    }
+
+    fn block(&self, static_shared_bytes: u32) -> Block {
+        let shared_bytes = static_shared_bytes.saturating_add(self.dynamic_shared_bytes);
+        Block {
+            threads: self.threads,
+            shared_bytes,
+            carveout_percent: self.carveout_percent,
+            ..Block::default()
+        }
+    }
+}
+
+impl Variant {
+    /// Whether the two have the same machine code, and are launched and judged alike.
+    pub fn runs_like(&self, other: &Self) -> bool {
+        let key = |own: &Self| {
+            (
+                own.code,
+                own.resources,
+                own.settings.block(),
+                own.settings.carveout(),
+                own.settings.changes_rounding(),
+            )
+        };
+        key(self) == key(other)
+    }
+}

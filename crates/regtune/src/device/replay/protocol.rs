@@ -1,0 +1,73 @@
+//! The messages between regtune and its replay process: a line of JSON, then any code it announces.
+
+use anyhow::Result;
+use regtune_core::measure::deviation::Rounding;
+use regtune_gpu::{Cache, Checks, Comparison, LaunchChange};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::net::UnixStream;
+
+/// A recording in the capture.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Launch {
+    pub kernel: usize,
+    pub recording: usize,
+    /// Whether differences in its output may be read as doubles.
+    pub stores_doubles: bool,
+    /// Their handles can be had only in a process that has made none yet.
+    pub has_textures: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// The first, and only once. Until then the process holds nothing on the GPU.
+    Open,
+    /// Carries the traced kernel, if there is one. Checks that were made before are not repeated.
+    Prepare {
+        launch: Launch,
+        known: Option<Checks>,
+    },
+    /// Carries the code. Loads it, runs it once and compares its result.
+    Verify {
+        version: usize,
+        launch: LaunchChange,
+        rounding: Option<Rounding>,
+    },
+    Sample {
+        version: usize,
+        cache: Cache,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Reply {
+    Ready,
+    Checked(Checks),
+    Verified(Comparison),
+    Microseconds(f64),
+    /// The process is of no more use.
+    Failed(regtune_gpu::Error),
+}
+
+pub struct Channel(BufReader<UnixStream>);
+
+impl Channel {
+    pub fn new(socket: UnixStream) -> Self {
+        Self(BufReader::new(socket))
+    }
+
+    pub fn send(&mut self, message: &impl Serialize, code: &[u8]) -> Result<()> {
+        let line = serde_json::to_vec(&(message, code.len()))?;
+        Ok(self.0.get_mut().write_all(&[&line[..], b"\n", code].concat())?)
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self) -> Result<(T, Vec<u8>)> {
+        let mut line = String::new();
+        self.0.read_line(&mut line)?;
+        let (message, length) = serde_json::from_str(&line)?;
+        let mut code = vec![0; length];
+        self.0.read_exact(&mut code)?;
+        Ok((message, code))
+    }
+}

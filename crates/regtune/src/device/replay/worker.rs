@@ -1,0 +1,110 @@
+//! The replay process. It talks over the socket that is its standard input, because kernels may
+//! print to its standard output.
+
+use super::ORIGINAL;
+use super::protocol::{Channel, Launch, Reply, Request};
+use crate::device::capture::Capture;
+use anyhow::Result;
+use regtune_gpu::{Checks, Code, Comparison, Error, Gpu, LaunchChange, Oracle, Replay};
+use rustix::process::{Signal, set_parent_process_death_signal};
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::AsFd;
+use std::path::Path;
+
+struct Prepared<'a> {
+    versions: HashMap<usize, Code>,
+    replay: Replay<'a>,
+    checks: Checks,
+}
+
+/// Answers requests until the parent ends this process.
+pub fn serve(folder: &Path, device: usize) -> Result<()> {
+    set_parent_process_death_signal(Some(Signal::KILL))?;
+    let mut channel = Channel::new(io::stdin().as_fd().try_clone_to_owned()?.into());
+    // Loading the driver takes a while, and the capture may not be complete yet.
+    let _loaded = regtune_gpu::devices();
+    channel.receive::<Request>()?;
+    let capture = Capture::open(folder)?;
+    let buffers = capture.manifest.recordings().flat_map(|recording| &recording.buffers);
+    let addresses = buffers
+        .filter(|buffer| buffer.is_allocation())
+        .map(|buffer| buffer.address..buffer.address + buffer.bytes);
+    let gpu = match Gpu::open(device, addresses) {
+        Ok(gpu) => gpu,
+        Err(error) => return channel.send(&Reply::Failed(error), &[]),
+    };
+    channel.send(&Reply::Ready, &[])?;
+    let mut prepared = None;
+    loop {
+        let (request, code) = channel.receive()?;
+        let reply = answer(&gpu, &capture, &mut prepared, request, &code);
+        channel.send(&reply.unwrap_or_else(Reply::Failed), &[])?;
+    }
+}
+
+fn answer<'a>(
+    gpu: &'a Gpu,
+    capture: &Capture,
+    prepared: &mut Option<Prepared<'a>>,
+    request: Request,
+    code: &[u8],
+) -> Result<Reply, Error> {
+    match request {
+        Request::Open => unreachable!("it comes first, and once"),
+        Request::Prepare { launch, known } => {
+            // The last recording holds the addresses that this one needs.
+            *prepared = None;
+            let ready = prepared.insert(prepare(gpu, capture, launch, known, code)?);
+            Ok(Reply::Checked(ready.checks.clone()))
+        }
+        Request::Verify { version, launch, rounding } => {
+            let Prepared { versions, replay, checks } = prepared.as_mut().expect("Prepare comes first");
+            let code = replay.load(code, &launch)?;
+            let comparison = match checks {
+                Checks::Passed(oracle) => replay.verify(&code, oracle, rounding)?,
+                _ => replay.run(&code).map(|()| Comparison::Matches { largest_error: 0.0 })?,
+            };
+            versions.insert(version, code);
+            Ok(Reply::Verified(comparison))
+        }
+        Request::Sample { version, cache } => {
+            let Prepared { versions, replay, checks } = prepared.as_ref().expect("Prepare comes first");
+            replay
+                .sample(&versions[&version], cache, matches!(checks, Checks::Passed(_)))
+                .map(Reply::Microseconds)
+        }
+    }
+}
+
+fn prepare<'a>(
+    gpu: &'a Gpu,
+    capture: &Capture,
+    Launch { kernel, recording, stores_doubles, .. }: Launch,
+    known: Option<Checks>,
+    traced: &[u8],
+) -> Result<Prepared<'a>, Error> {
+    let unreadable = |error: anyhow::Error| Error::Capture(format!("{error:#}"));
+    let kernel = &capture.manifest.kernels[kernel];
+    let recording = &kernel.recordings[recording];
+    let memory = capture.memory(recording).map_err(unreadable)?;
+    let mut replay = Replay::new(
+        gpu,
+        &kernel.name,
+        recording.clone(),
+        &memory,
+        Some(traced).filter(|code| !code.is_empty()),
+    )?;
+    let image =
+        capture.module(kernel.module().expect("a recorded kernel has a module")).map_err(unreadable)?;
+    let original = replay.load(&image, &LaunchChange::default())?;
+    replay.poison_surfaces(&original)?;
+    if let Some(Checks::Passed(Oracle { outputs_reset: true, .. })) = known {
+        replay.reset_outputs(&original)?;
+    }
+    let checks = match known {
+        Some(checks) => replay.run(&original).map(|()| checks)?,
+        None => replay.check(&original, stores_doubles)?,
+    };
+    Ok(Prepared { versions: HashMap::from([(ORIGINAL, original)]), replay, checks })
+}

@@ -1,0 +1,83 @@
+//! Which of a program's kernels to work on.
+
+use anyhow::{Result, ensure};
+use regex::Regex;
+use regtune_core::code::names;
+use regtune_core::measure::capture::Manifest;
+
+const DEFAULT_TOP: u32 = 8;
+const DEFAULT_MIN_SHARE_PERCENT: f64 = 1.0;
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// Only kernels whose name matches, however small their share
+    #[arg(long, value_name = "REGEX")]
+    kernel: Option<Regex>,
+    /// Leave out kernels with less of the GPU time [default: 1]
+    #[arg(long, value_name = "PERCENT", value_parser = percent)]
+    min_share: Option<f64>,
+    /// At most this many kernels, the hottest first [default: 8]
+    #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u32).range(1..))]
+    top: Option<u32>,
+}
+
+fn percent(text: &str) -> Result<f64, &'static str> {
+    text.trim_end_matches('%')
+        .parse()
+        .ok()
+        .filter(|value| (0.0..=100.0).contains(value))
+        .ok_or("expected a number from 0 to 100")
+}
+
+/// A pattern may be written for the symbol, the full signature or the short name that reports show.
+pub fn matches(pattern: &Regex, symbol: &str) -> bool {
+    pattern.is_match(symbol)
+        || pattern.is_match(&names::demangle(symbol))
+        || pattern.is_match(&names::short(symbol))
+}
+
+impl Selection {
+    /// Indices into the manifest's kernels; never none.
+    pub fn hot_kernels(&self, manifest: &Manifest) -> Result<Vec<usize>> {
+        let recorded: Vec<usize> =
+            (0..manifest.kernels.len()).filter(|&index| manifest.kernels[index].hot).collect();
+        // Without a new choice, that of the capture stands.
+        if !recorded.is_empty() && self.kernel.is_none() && self.min_share.is_none() && self.top.is_none() {
+            return Ok(recorded);
+        }
+        let min_share =
+            self.min_share.unwrap_or(if self.kernel.is_some() { 0.0 } else { DEFAULT_MIN_SHARE_PERCENT });
+        let total = manifest.total_nanoseconds() as f64;
+        let chosen = manifest.kernels.iter().enumerate().filter(|(_, kernel)| {
+            kernel.launches() > 0
+                && kernel.total_nanoseconds() as f64 >= total * min_share / 100.0
+                && self.kernel.as_ref().is_none_or(|pattern| matches(pattern, &kernel.name))
+        });
+        let chosen: Vec<usize> =
+            chosen.map(|(index, _)| index).take(self.top.unwrap_or(DEFAULT_TOP) as usize).collect();
+        let hottest =
+            manifest.kernels.iter().take(5).map(|kernel| {
+                format!("{} ({:.1}%)", names::short(&kernel.name), 100.0 * manifest.share(kernel))
+            });
+        ensure!(
+            !chosen.is_empty(),
+            "no kernel passes --kernel and --min-share. The hottest are: {}",
+            hottest.collect::<Vec<_>>().join(", ")
+        );
+        Ok(chosen)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_choice_of_a_capture_stands_until_another_is_given() {
+        let mut manifest: Manifest =
+            serde_json::from_str(include_str!("../../tests/data/capture-format-1/capture.json")).unwrap();
+        (manifest.kernels[0].hot, manifest.kernels[1].hot) = (false, true);
+        let chosen = |top| Selection { kernel: None, min_share: None, top }.hot_kernels(&manifest).unwrap();
+        assert_eq!((chosen(None), chosen(Some(5))), (vec![1], vec![0]));
+    }
+}

@@ -1,0 +1,5 @@
+//! Finds and runs NVIDIA's tools.
+
+pub mod nvdisasm;
+pub mod ptxas;
+pub mod toolkit;
