@@ -1,4 +1,5 @@
 # `make demo` and `make test` do all their own set-up. They need Rust, Python and g++.
+# `make test` also builds with git, CMake, Ninja and sccache.
 
 PINNED := cuda-toolkit[nvcc,cccl,cupti]==13.0.3
 NVDISASM := nvidia-cuda-nvdisasm==13.5.76

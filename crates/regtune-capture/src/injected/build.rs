@@ -13,6 +13,13 @@ use std::{env, fs};
 #[cfg_attr(injected, unsafe(link_section = ".init_array"))]
 static ON_LOAD: extern "C" fn() = on_load;
 
+/// Under `LD_AUDIT` the loader asks this after [`ON_LOAD`]. 0 makes it unload the library without a message.
+#[cfg_attr(injected, unsafe(no_mangle))]
+#[cfg_attr(not(injected), expect(dead_code))]
+pub extern "C" fn la_version(_offered: std::ffi::c_uint) -> std::ffi::c_uint {
+    0
+}
+
 extern "C" fn on_load() {
     // regtune reports a build in which it saw no nvcc.
     let _ = std::panic::catch_unwind(note_invocation);

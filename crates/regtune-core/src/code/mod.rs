@@ -2,6 +2,7 @@
 
 mod bytes;
 pub mod cubin;
+pub mod escapes;
 pub mod fatbin;
 mod flow;
 pub mod names;

@@ -50,9 +50,9 @@ pub struct DeviceInfo {
     pub arch: Arch,
     pub multiprocessors: u32,
     pub l2_bytes: u64,
-    /// Tells this card from others of its model.
+    /// Tells this GPU, or this MIG instance, from every other on any machine.
     #[serde(skip)]
-    pub bus: String,
+    pub uuid: String,
 }
 
 /// The GPUs that the driver shows, or why there are none.
@@ -87,20 +87,16 @@ pub fn driver_cuda_version() -> Option<(u32, u32)> {
 }
 
 fn describe(ordinal: i32) -> Result<DeviceInfo> {
-    let (mut device, mut name) = (0, [0_u8; 256]);
+    let (mut device, mut name, mut uuid) = (0, [0_u8; 256], sys::CUuuid { bytes: [0; 16] });
     // SAFETY: the results point to locals, and the name's last byte stays NUL.
     unsafe {
         call!(cuDeviceGet(&mut device, ordinal))?;
         call!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        call!(cuDeviceGetUuid_v2(&mut uuid, device))?;
     }
     let attribute = |name| attribute(device, name);
-    let place = [
-        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID,
-        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_BUS_ID,
-        CUdevice_attribute::CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID,
-    ];
     Ok(DeviceInfo {
-        bus: format!("{:x}-{:x}-{:x}", attribute(place[0])?, attribute(place[1])?, attribute(place[2])?),
+        uuid: uuid.bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
         name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned(),
         arch: Arch::new(
             attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,

@@ -5,6 +5,7 @@ use crate::device::capture::{self, Capture, Processes, Program, Runner, StopAfte
 use crate::device::selection::Selection;
 use crate::system::output::{self, count, table};
 use crate::system::process;
+use crate::system::sandbox::Sandbox;
 use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, anyhow, ensure};
 use regtune_core::code::names;
@@ -14,6 +15,7 @@ use serde_json::json;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
 
 /// Record a program's hot launches, to tune them later or elsewhere
 #[derive(clap::Args)]
@@ -55,9 +57,9 @@ pub struct Running {
 }
 
 impl Running {
-    pub fn program(&self, command: Vec<OsString>, folder: PathBuf) -> Program {
+    pub fn program(&self, command: Vec<OsString>, sandbox: Option<Arc<Sandbox>>) -> Program {
         let &Self { stop_after, ignore_exit_status, all_memory } = self;
-        Program { command, folder, stop_after, ignore_exit_status, all_memory }
+        Program { command, sandbox, stop_after, ignore_exit_status, all_memory }
     }
 }
 
@@ -83,7 +85,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let parent = destination.parent().context("--output cannot be the root folder")?;
     fs::create_dir_all(parent).with_context(|| format!("cannot create {}", parent.display()))?;
     let draft = process::private_folder_in(parent)?;
-    let program = arguments.running.program(arguments.command, ".".into());
+    let program = arguments.running.program(arguments.command, None);
     let mut runner = Runner::new(&program, &devices[0], &cupti, draft.path())?;
     let captures = capture::rank(&mut runner, &arguments.selection, Processes::Apart)?.record(&mut runner)?;
     let subfolder = |capture: &Capture| {

@@ -14,7 +14,7 @@ mod sweep;
 mod tune;
 
 use crate::device::replay;
-use crate::system::{output, process};
+use crate::system::{output, process, sandbox};
 use clap::{Parser, Subcommand};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -49,6 +49,12 @@ enum Command {
     ReplayWorker {
         capture: PathBuf,
         device: usize,
+    },
+    #[command(name = sandbox::TRIAL_COMMAND, hide = true)]
+    TryView {
+        root: PathBuf,
+        working_folder: PathBuf,
+        writable: Vec<PathBuf>,
     },
 }
 
@@ -97,5 +103,8 @@ fn run(command: Command) -> anyhow::Result<Status> {
         Command::Doctor(arguments) => doctor::run(arguments),
         Command::Completions(arguments) => completions::run(arguments),
         Command::ReplayWorker { capture, device } => replay::serve(&capture, device).map(|()| Status::Done),
+        Command::TryView { root, working_folder, writable } => {
+            sandbox::trial(&sandbox::Places { root, working_folder, writable }).map(|()| Status::Done)
+        }
     }
 }

@@ -20,7 +20,7 @@ pub struct Turn {
 pub fn take(device: &DeviceInfo) -> Result<Turn> {
     // Without a cache folder there is nowhere to meet, and nobody to wait for.
     let folder = ptxas::cache_root().filter(|folder| fs::create_dir_all(folder).is_ok());
-    let lock = folder.and_then(|folder| File::create(folder.join(format!("gpu-{}.lock", device.bus))).ok());
+    let lock = folder.and_then(|folder| File::create(folder.join(format!("gpu-{}.lock", device.uuid))).ok());
     let start = Instant::now();
     // Polling, because a blocking lock would not notice an interrupt.
     while lock.as_ref().is_some_and(|file| matches!(file.try_lock(), Err(TryLockError::WouldBlock))) {

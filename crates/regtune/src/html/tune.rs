@@ -27,6 +27,7 @@ pub fn page(report: &Report) -> Page {
             "arch": device.arch.plain(),
             "kernels": report.kernels.iter().map(kernel).collect::<Value>(),
             "patch": report.patch,
+            "patch_command": crate::tune::patch_command(report),
         }),
     }
 }

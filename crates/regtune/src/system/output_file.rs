@@ -1,5 +1,6 @@
 //! A file that a command writes at its end. It is checked before the work starts, and written whole or not at all.
 
+use super::sandbox;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::io::Write;
@@ -16,14 +17,20 @@ impl OutputFile {
             || path.is_file() && fs::read(path).is_ok_and(|old| old.is_empty() || is_of_kind(&old));
         ensure!(is_replaceable, "{} exists and is not {kind}. Give {flag} another name", path.display());
         // A link is written through, not replaced.
-        let file = Self(path.canonicalize().or_else(|_| path::absolute(path))?);
+        let absolute = path::absolute(path)?;
+        let in_real_folder = absolute
+            .with_file_name("")
+            .canonicalize()
+            .map(|folder| folder.join(absolute.file_name().unwrap_or_default()));
+        let file = Self(path.canonicalize().or(in_real_folder).unwrap_or(absolute));
         file.draft().map(|_| file)
     }
 
     fn draft(&self) -> Result<NamedTempFile> {
         let mut builder = tempfile::Builder::new();
-        let draft =
-            builder.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(self.0.with_file_name(""));
+        let draft = builder
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(sandbox::outside(&self.0).with_file_name(""));
         draft.with_context(|| format!("cannot write {}", self.0.display()))
     }
 
@@ -35,7 +42,7 @@ impl OutputFile {
         let mut draft = self.draft()?;
         draft
             .write_all(contents)
-            .and_then(|()| Ok(draft.persist(&self.0).map(drop)?))
+            .and_then(|()| Ok(draft.persist(sandbox::outside(&self.0)).map(drop)?))
             .with_context(|| format!("cannot write {}", self.0.display()))
     }
 }

@@ -21,13 +21,20 @@ pub const SCRATCH_PREFIX: &str = ".regtune-";
 
 static SIGNAL: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
+static SCRATCH_PARENT: OnceLock<PathBuf> = OnceLock::new();
+
 /// Set once we supervise. A shell can hand us children of its own, as it does for `> >(tee log)`.
 static INHERITED_CHILDREN: OnceLock<Vec<Pid>> = OnceLock::new();
 
 /// Makes interrupts orderly. Commands call this before they start children or write files.
 pub fn supervise() -> Result<()> {
+    supervise_after(|| Ok(()))
+}
+
+/// The same, with work that must be done while the process has only one thread.
+pub fn supervise_after<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     if INHERITED_CHILDREN.set(living_children()).is_err() {
-        return Ok(());
+        return work();
     }
     // Orphans of a wrapper script become our children, so they can be found.
     set_child_subreaper(Some(getpid())).context("cannot adopt child processes")?;
@@ -37,6 +44,7 @@ pub fn supervise() -> Result<()> {
         signal_hook::flag::register_usize(signal, SIGNAL.clone(), signal as usize)?;
     }
     let mut signals = Signals::new(interrupts)?;
+    let done = work()?;
     thread::spawn(move || {
         signals.forever().next();
         loop {
@@ -44,7 +52,7 @@ pub fn supervise() -> Result<()> {
             thread::sleep(Duration::from_millis(20));
         }
     });
-    Ok(())
+    Ok(done)
 }
 
 /// An orderly interrupt cannot end a read that waits for a pipe or a terminal.
@@ -113,7 +121,13 @@ fn living_children() -> Vec<Pid> {
 
 /// A folder that only the user can enter, removed when it is dropped.
 pub fn scratch_folder() -> Result<TempDir> {
-    private_folder_in(&env::temp_dir()).context("set TMPDIR to a place with free space")
+    let parent = SCRATCH_PARENT.get().cloned().unwrap_or_else(env::temp_dir);
+    private_folder_in(&parent).context("set TMPDIR to a place with free space")
+}
+
+/// Makes all later scratch folders in `parent`.
+pub fn move_scratch_folders(parent: PathBuf) {
+    SCRATCH_PARENT.get_or_init(|| parent);
 }
 
 pub fn private_folder_in(parent: &Path) -> Result<TempDir> {

@@ -1,6 +1,6 @@
 //! Runs ptxas and nvlink, and keeps what they made in a cache keyed by content.
 
-use crate::system::process;
+use crate::system::{process, sandbox};
 use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, ensure};
 use regtune_core::hardware::arch::Arch;
@@ -131,7 +131,12 @@ fn complaint(messages: &str) -> Option<String> {
 pub fn cache_root() -> Option<PathBuf> {
     let named = |variable| env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
     let base = || named("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
-    named("REGTUNE_CACHE").or_else(|| Some(base()?.join("regtune")))
+    let root = named("REGTUNE_CACHE").or_else(|| Some(base()?.join("regtune")))?;
+    // The cache outlives a private view. Its path may go through a link, as `~/.cache` often does.
+    let existing = root
+        .ancestors()
+        .find_map(|folder| Some((folder.canonicalize().ok()?, root.strip_prefix(folder).ok()?)));
+    Some(sandbox::outside(&existing.map_or_else(|| root.clone(), |(real, rest)| real.join(rest))))
 }
 
 /// An entry is the hash of a cubin and then the cubin, so that a damaged one is never run.

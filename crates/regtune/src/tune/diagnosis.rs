@@ -3,6 +3,7 @@
 use super::Job;
 use super::report::{KernelReport, Status, VariantReport};
 use super::target::Member;
+use crate::compile::project::Project;
 use crate::explain::{self, Build, Excerpt, Finding, Launch};
 use regtune_core::hardware::arch::Arch;
 use regtune_core::hardware::occupancy::percent;
@@ -20,7 +21,7 @@ pub struct Diagnosis {
 /// `as_is` stands in where the driver compiled the program's code.
 pub fn diagnose(job: &Job, member: &Member, gpu: Arch, as_is: &[u8]) -> Diagnosis {
     let (unit, shape) = (&member.unit, member.kernel.shapes[0].shape);
-    let tree = job.project.map_or(Path::new("."), |project| project.tree());
+    let tree = &job.project.map_or(".".into(), Project::tree);
     let build = Build {
         cubin: unit.shipped.as_deref().unwrap_or(as_is),
         ptx: Some(member.origin.as_ref().map_or(&*unit.ptx, |origin| &origin.lined))
@@ -42,8 +43,8 @@ pub fn diagnose(job: &Job, member: &Member, gpu: Arch, as_is: &[u8]) -> Diagnosi
     };
     // A build runs in a copy that is gone by the time that anybody reads this.
     let relocate = |file: &mut Arc<str>| {
-        if let Ok(inside) = Path::new(&**file).strip_prefix(tree) {
-            *file = inside.to_string_lossy().as_ref().into();
+        if let Some(project) = job.project.filter(|_| file.starts_with('/')) {
+            *file = project.name_of(Path::new(&**file)).to_string_lossy().as_ref().into();
         }
     };
     let sites =

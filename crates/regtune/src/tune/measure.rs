@@ -3,6 +3,7 @@
 use super::finished::{self, Finished};
 use super::lab::Brief;
 use super::lookahead::Findings;
+use super::patch_note::WITHOUT_SOURCE;
 use super::report::KernelReport;
 use super::shelf::{RECOMPILED, Shelf};
 use super::target::{self, Member};
@@ -131,15 +132,9 @@ fn tune_target(
         let mut report = KernelReport::new(setup.manifest, member.index);
         report.source = member.origin.as_ref().ok().zip(project).map(|(origin, project)| {
             let (file, name) = (&origin.source.file, origin.source.definition.name);
-            format!(
-                "{}:{}",
-                file.path.strip_prefix(project.tree()).unwrap_or(&file.path).display(),
-                file.line(name)
-            )
+            format!("{}:{}", project.name_of(&file.path).display(), file.line(name))
         });
-        report
-            .notes
-            .extend(member.source_trouble().map(|trouble| format!("Tuned from its PTX, because {trouble}.")));
+        report.notes.extend(member.source_trouble().map(|trouble| format!("{WITHOUT_SOURCE}{trouble}.")));
         report.notes.extend((report.language == Language::Cupy && member.unit.shipped.is_none()).then(|| {
             "CuPy was asked for PTX, which drops any --maxrregcount in its options. The verdict is against the kernel without one.".into()
         }));

@@ -7,6 +7,7 @@ mod in_program;
 mod lab;
 mod lookahead;
 mod measure;
+mod patch_note;
 pub mod render;
 pub mod report;
 mod self_check;
@@ -15,18 +16,20 @@ mod shelf;
 mod target;
 mod trial;
 
+pub use patch_note::{patch_command, patch_note};
 pub use render::render;
 pub use report::Report;
 pub use shards::{Results as ShardResults, Shard};
 
 use crate::compile::project::{Patch, Project};
 use crate::device::capture::{self, Capture, Processes, Runner};
+use crate::device::numbered;
 use crate::device::replay::Replayer;
 use crate::device::selection::Selection;
 use crate::system::output::count;
 use crate::tools::ptxas::Ptxas;
 use crate::tools::toolkit::Toolkit;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use finished::Journal;
 use indicatif::ProgressBar;
 use measure::{Outcome, Store, measure};
@@ -163,9 +166,7 @@ impl Job<'_> {
                 .position(|device| recorded_on(manifest).is_some_and(|own| own.name == device.name))
         };
         let ordinal = self.options.device.or_else(same_model).unwrap_or(0);
-        let missing =
-            || format!("there is no GPU {ordinal}; this machine shows {}", count(self.devices.len(), "GPU"));
-        Ok((ordinal, self.devices.get(ordinal).with_context(missing)?))
+        Ok((ordinal, numbered(self.devices, ordinal)?))
     }
 
     fn replayer(&self, capture: &Capture) -> Result<Replayer> {
@@ -225,9 +226,10 @@ impl Job<'_> {
                 .count()
                 .saturating_sub(kernels.len()),
             kernels,
-            patch: diff.as_deref().map(|diff| String::from_utf8_lossy(diff).into_owned()),
+            patch: diff.as_ref().map(|diff| String::from_utf8_lossy(&diff.bytes).into_owned()),
+            patch_folder: diff.as_ref().map(|diff| diff.folder.to_string_lossy().into_owned()),
             notes: notes.into_iter().flatten().collect(),
         };
-        Ok((report, diff.unwrap_or_default()))
+        Ok((report, diff.map(|diff| diff.bytes).unwrap_or_default()))
     }
 }

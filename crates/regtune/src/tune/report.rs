@@ -26,6 +26,9 @@ pub struct Report {
     pub other_kernels: usize,
     /// The diff, where the source is known. `--patch` writes its exact bytes.
     pub patch: Option<String>,
+    /// Where `patch -p1` applies it, as seen from the working directory.
+    #[serde(default)]
+    pub patch_folder: Option<String>,
     pub notes: Vec<String>,
 }
 

@@ -7,6 +7,7 @@ use super::measure::Store;
 use super::{Job, Options};
 use crate::system::document;
 use crate::system::output_file::OutputFile;
+use crate::system::sandbox;
 use anyhow::{Context, Result, ensure};
 use regtune_core::code::names;
 use regtune_core::measure::capture::Manifest;
@@ -75,7 +76,7 @@ impl Shard {
 
     /// Removes the results of an earlier run, so that they are not merged if this one fails.
     pub fn start(self, capture: &Path) -> Result<OutputFile> {
-        let _none_yet = fs::remove_file(self.path(capture));
+        let _none_yet = fs::remove_file(sandbox::outside(&self.path(&capture.canonicalize()?)));
         OutputFile::new(&self.path(capture), "a shard's results", "--shard", |_| true)
     }
 

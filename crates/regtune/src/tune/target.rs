@@ -50,7 +50,7 @@ impl<'a> Member<'a> {
         };
         let origin = match project {
             Some(project) if kernel.language() == Language::Cuda => {
-                project.origin_of(&kernel.name, &unit.ptx)?
+                project.origin_of(&kernel.name, &unit.ptx, unit.source_target())?
             }
             _ => Err(NO_PROJECT.into()),
         };

@@ -9,6 +9,7 @@ mod inspect;
 mod installed;
 mod occupancy;
 mod probe;
+mod sandbox;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;

@@ -1,5 +1,6 @@
 //! What `regtune tune` settles before it needs a GPU.
 
+use crate::fake_gpu::{self, OnFakeGpu};
 use crate::support::{Run, Workspace};
 use serde_json::Value;
 use std::fs;
@@ -88,4 +89,17 @@ fn shards_of_format_1_merge_without_a_gpu() {
     }
     fs::remove_file(workspace.path("saved/shard-2-of-2.json")).unwrap();
     merge().refused(&["not finished: 2/2"]);
+}
+
+#[test]
+fn turns_are_taken_on_the_chosen_gpu_and_a_missing_program_does_not_wait_for_one() {
+    let workspace = fake_gpu::workspace();
+    let first_gpu =
+        fs::File::open(workspace.write(&format!("cache/gpu-{}.lock", "a0".repeat(16)), "")).unwrap();
+    first_gpu.lock().unwrap();
+    let tune = |arguments: &str| workspace.regtune(arguments).on_fake_gpu().env("FAKE_TWO_GPUS", "1").run();
+    tune("tune -- ./missing").refused(&["cannot run ./missing", "no such program"]);
+    tune("tune --device 2 -- ./app").refused(&["there is no GPU 2"]);
+    tune("tune --device 1 -- ./app unloaded").succeeded();
+    assert!(workspace.path(&format!("cache/gpu-{}.lock", "a1".repeat(16))).exists());
 }

@@ -1,5 +1,6 @@
 //! The tests that need a GPU. `make test-gpu` runs them. None asserts a speed.
 
+mod builds;
 mod capture;
 mod frameworks;
 mod occupancy;

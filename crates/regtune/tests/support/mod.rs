@@ -3,7 +3,11 @@
 //! The GPU tests also run prebuilt, far from this checkout, so nothing here reads from it.
 
 // Each test program uses its own part of this.
-#![allow(dead_code)]
+#![allow(dead_code, unused_imports)]
+
+mod snapshot;
+
+pub use snapshot::Snapshot;
 
 use serde_json::Value;
 use std::os::unix::fs::PermissionsExt;

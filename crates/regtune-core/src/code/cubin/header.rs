@@ -9,11 +9,14 @@ const FIRST_ABI_WITH_NOTES: u8 = 8;
 const ABI_7_FLAG_SUFFIX_A: u32 = 0x800;
 const ABI_8_FLAG_SUFFIX_A: u32 = 0x8;
 const NOTE_TOOL: u32 = 2000;
+/// After the note's header and name comes a word with its version and the target of the PTX.
+const CUDA_NOTE_TARGET: u64 = 24;
 /// The first toolkit, as in `e_version`, that marks spill instructions.
 const FIRST_TO_MARK_SPILLS: u32 = 126;
 
 pub struct Build {
     pub arch: Arch,
+    pub ptx_target: Option<Arch>,
     pub toolkit_version: Option<String>,
     pub ptxas_options: Option<String>,
     pub marks_spills: bool,
@@ -44,8 +47,14 @@ pub fn read(elf: &Elf<'_>) -> Result<Build, ReadError> {
     } else {
         notes.iter().any(|note| note.options.split(' ').any(|word| word == family_target)).then_some('f')
     };
+    let ptx_target = match elf.section(".note.nv.cuinfo") {
+        Some(note) => note.data.u32(CUDA_NOTE_TARGET).ok().map(|word| word >> 16),
+        None if is_abi_8 => None,
+        None => Some(elf.flags >> 16 & 0xff),
+    };
     Ok(Build {
         arch: arch.with_suffix(suffix),
+        ptx_target: ptx_target.filter(|&number| number > 0).map(Arch::from_number),
         toolkit_version: noted_version.map(|(_, version)| version.to_owned()).or(header_version),
         ptxas_options: note.map(|note| note.options.trim().to_owned()),
         marks_spills: is_abi_8 || elf.version >= FIRST_TO_MARK_SPILLS,

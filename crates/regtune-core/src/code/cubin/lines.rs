@@ -6,6 +6,7 @@
 
 use super::elf_error;
 use crate::code::bytes::{ReadError, Span};
+use crate::code::escapes;
 use gimli::{DebugLine, DebugLineOffset, EndianSlice, LineInstruction, LineRow, LittleEndian, Reader};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget};
 use serde::{Deserialize, Serialize};
@@ -206,8 +207,7 @@ impl LineTable {
         for file in header.file_names() {
             let name = text(file.path_name());
             let folder = file.directory(header).filter(|_| !name.starts_with('/'));
-            let path: Arc<str> =
-                folder.map_or(name.to_string(), |folder| format!("{}/{name}", text(folder))).into();
+            let path: Arc<str> = escapes::line_table_path(folder.map(text).as_deref(), &name).into();
             self.files.insert(path.clone(), Some(file.size()).filter(|&size| size > 0));
             paths.push(path);
         }

@@ -24,6 +24,8 @@ const NO_REGISTER_CAP: u32 = 255;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Cubin {
     pub arch: Arch,
+    /// The architecture of the PTX that it was compiled from, without a suffix.
+    pub ptx_target: Option<Arch>,
     /// Like "13.0.88", or "12.4" in older cubins.
     pub toolkit_version: Option<String>,
     /// Recorded from ABI 8.
@@ -85,12 +87,13 @@ impl Cubin {
         let defined = elf.functions.iter().filter(|function| function.section.is_some());
         let entries = defined.filter(|function| function.is_kernel && seen.insert(function.name));
         let kernels = entries.map(|function| module.kernel(function)).collect::<Result<_, _>>()?;
-        let Build { arch, toolkit_version, ptxas_options, .. } = module.build;
+        let Build { arch, ptx_target, toolkit_version, ptxas_options, .. } = module.build;
         // The bank for user constants moved when Kepler arrived.
         let constants = elf.section(if arch.major() >= 3 { ".nv.constant3" } else { ".nv.constant2" });
         let constant_bytes = size_of(constants);
         Ok(Self {
             arch,
+            ptx_target,
             toolkit_version,
             ptxas_options,
             relocatable: elf.relocatable,

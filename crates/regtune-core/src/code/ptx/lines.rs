@@ -11,7 +11,8 @@ impl Module {
     /// The path of each `.file`, as nvcc wrote it.
     pub fn files(&self) -> HashMap<u32, String> {
         let file = |found: regex::Captures| {
-            Some((found[1].parse().ok()?, found[2].replace("\\\"", "\"").replace("\\\\", "\\")))
+            let path = crate::code::escapes::unescaped(found[2].as_bytes());
+            Some((found[1].parse().ok()?, String::from_utf8_lossy(&path).into_owned()))
         };
         FILE.captures_iter(&self.text).filter_map(file).collect()
     }

@@ -4,7 +4,7 @@ pub mod text;
 
 use super::Status;
 
-use crate::device::gpu_turn;
+use crate::device::{self, gpu_turn};
 use crate::html;
 use crate::system::document;
 use crate::system::output;
@@ -53,14 +53,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let page_file = arguments.html.open()?;
     let devices = regtune_gpu::devices()
         .map_err(|error| anyhow::anyhow!("{error}. Run this on a machine where nvidia-smi shows a GPU"))?;
-    let missing = || {
-        format!(
-            "there is no GPU {}; this machine shows {}",
-            arguments.device,
-            output::count(devices.len(), "GPU")
-        )
-    };
-    let device = devices.get(arguments.device).with_context(missing)?;
+    let device = device::numbered(&devices, arguments.device)?;
     let turn = gpu_turn::take(device)?;
     let progress = output::progress(format!("probing {}", device.name), 0);
     let probe = regtune_gpu::probe(arguments.device, &|experiment| {

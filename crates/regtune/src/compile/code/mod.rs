@@ -44,10 +44,25 @@ pub fn units(file: &[u8], gpu: Arch) -> Result<Vec<Unit>> {
     for images in containers.values() {
         let cubin =
             newest(images, ImageKind::Cubin, |arch| arch.major() == gpu.major() && compiles_for(arch, gpu));
-        match newest(images, ImageKind::Ptx, |arch| compiles_for(arch, gpu)) {
-            Some(source) => units.push(unit(source, cubin, gpu)?),
-            None => bare_cubins.extend(cubin),
+        let fits = |arch| compiles_for(arch, gpu);
+        let Some(newest_ptx) = newest(images, ImageKind::Ptx, fits) else {
+            bare_cubins.extend(cubin);
+            continue;
+        };
+        let shipped: Option<Arc<[u8]>> = cubin.map(Image::bytes).transpose()?.map(Arc::from);
+        // With `80-virtual;90-real`, the PTX beside the machine code is not what that was made from.
+        let made_from = shipped.as_deref().and_then(ptx_target);
+        let own_ptx = newest(images, ImageKind::Ptx, |arch| {
+            fits(arch) && made_from.is_none_or(|own| own == arch.plain())
+        });
+        let embedded = match (own_ptx, &shipped) {
+            (None, Some(shipped)) => embedded_units(shipped)?,
+            _ => Vec::new(),
+        };
+        if embedded.is_empty() {
+            units.push(unit(own_ptx.unwrap_or(newest_ptx), cubin.map(|cubin| cubin.arch), shipped, gpu)?);
         }
+        units.extend(embedded);
     }
     let bare_cubins = bare_cubins.into_iter().map(|image| Ok(Arc::from(image.bytes()?)));
     if units.iter().any(Unit::is_relocatable) {
@@ -83,14 +98,16 @@ pub fn newest<'a, 'b>(
     images.iter().filter(|image| image.kind == kind && fits(image.arch)).max_by_key(|image| image.arch)
 }
 
-fn unit(source: &Image, cubin: Option<&Image>, gpu: Arch) -> Result<Unit> {
+fn ptx_target(cubin: &[u8]) -> Option<Arch> {
+    Cubin::parse(cubin).ok()?.ptx_target
+}
+
+fn unit(source: &Image, cubin_arch: Option<Arch>, shipped: Option<Arc<[u8]>>, gpu: Arch) -> Result<Unit> {
     let ptx = ptx::Module::parse(&String::from_utf8_lossy(&source.bytes()?))?;
-    let arch =
-        cubin.map(|cubin| cubin.arch).filter(|&arch| ptx.target <= arch).unwrap_or(own_arch(ptx.target, gpu));
+    let arch = cubin_arch.filter(|&arch| ptx.target <= arch).unwrap_or(own_arch(ptx.target, gpu));
     let options = without_paths(
         shlex::split(&source.ptxas_options).context("the recorded ptxas options have an open quote")?,
     );
-    let shipped = cubin.map(Image::bytes).transpose()?.map(Arc::from);
     Ok(Unit { ptx: ptx.into(), options, arch, shipped, linked_with: None })
 }
 
@@ -131,6 +148,16 @@ pub fn missing_ptx(gpu: Arch) -> String {
 impl Unit {
     pub fn is_relocatable(&self) -> bool {
         COMPILE_ONLY.is_in(&self.options)
+    }
+
+    /// What the source is compiled for to get the code that the GPU runs. It is not always the target of `ptx`.
+    pub fn source_target(&self) -> Arch {
+        match self.shipped.as_deref().and_then(ptx_target) {
+            Some(own) if own == self.ptx.target.plain() => self.ptx.target,
+            Some(own) if own == self.arch.plain() => self.arch,
+            Some(own) => own,
+            None => self.ptx.target,
+        }
     }
 
     /// Why this unit's kernels cannot be recompiled on their own.

@@ -1,5 +1,6 @@
 //! One source file's nvcc command, taken apart so that it can be run for other outputs.
 
+use super::targets;
 use crate::system::process;
 use anyhow::Result;
 use regtune_core::hardware::arch::Arch;
@@ -39,8 +40,10 @@ const PASSED_ON: [&str; 10] = [
     "-Xfatbin",
 ];
 
-/// Flags that choose what nvcc writes.
-const PHASE: [&str; 22] = [
+/// Flags that choose what nvcc writes. sccache asks for a dry run, and then takes the steps itself.
+const PHASE: [&str; 24] = [
+    "-dryrun",
+    "--dryrun",
     "-c",
     "--compile",
     "-ptx",
@@ -65,7 +68,7 @@ const PHASE: [&str; 22] = [
     "--save-temps",
 ];
 /// Flags with which nvcc compiles nothing.
-const NO_CODE: [&str; 6] = ["-E", "--preprocess", "-M", "-MM", "-dryrun", "--dryrun"];
+const NO_CODE: [&str; 4] = ["-E", "--preprocess", "-M", "-MM"];
 
 /// It leaves the machine code as it is, and puts a copy of the PTX into it.
 pub const LINE_INFO: &str = "-lineinfo";
@@ -116,8 +119,12 @@ impl Compile {
                 // A file that names itself would never end.
                 _ if OPTIONS_FILE.contains(&name) && files_left > 0 => {
                     files_left -= 1;
-                    let text = fs::read_to_string(template.folder.join(value())).unwrap_or_default();
-                    words.extend(shlex::split(&text).unwrap_or_default().into_iter().rev());
+                    let files = value();
+                    match options_in(&template.folder, &files) {
+                        Some(options) => words.extend(options.into_iter().rev()),
+                        // nvcc will then say which file it cannot read.
+                        None => template.flags.extend([name.into(), files]),
+                    }
                 }
                 _ if !word.starts_with('-')
                     && (has_extension(&word, &COMPILED) || has_extension(&word, &BINARY)) =>
@@ -134,35 +141,12 @@ impl Compile {
         sources.into_iter().map(|source| Self { source, ..template.clone() }).collect()
     }
 
-    /// Whether its output holds PTX for all its GPUs, beside the machine code or in its line information.
-    pub fn keeps_ptx(&self) -> bool {
-        let values_of = |names: [&'static str; 2]| {
-            self.architectures
-                .chunks(2)
-                .filter(move |option| names.contains(&&*option[0]))
-                .map(|option| option[1].as_str())
-        };
-        let in_pairs =
-            values_of(["-gencode", "--generate-code"]).filter_map(|pair| Some(pair.split_once("code=")?.1));
-        let codes: Vec<&str> = values_of(["-code", "--gpu-code"]).collect();
-        let is_shorthand =
-            codes.is_empty() && values_of(["-arch", "--gpu-architecture"]).any(|arch| arch != "native");
-        let targets: Vec<&str> =
-            codes.into_iter().chain(in_pairs).flat_map(|list| list.split(['[', ']', ',', '"'])).collect();
-        let oldest = |kind: &str| {
-            targets
-                .iter()
-                .filter(|target| target.starts_with(kind))
-                .filter_map(|target| target.parse::<Arch>().ok())
-                .min()
-        };
+    /// Whether its output holds the PTX of the code that `gpu` runs, beside it or in its line information.
+    pub fn keeps_ptx(&self, gpu: Arch) -> bool {
         let has_line_info = |flag: &String| {
             [LINE_INFO, "--generate-line-info", "-G", "--device-debug"].contains(&flag.as_str())
         };
-        self.architectures.is_empty()
-            || is_shorthand
-            || oldest("compute_").is_some_and(|ptx| oldest("sm_").is_none_or(|code| ptx <= code))
-            || self.flags.iter().any(has_line_info)
+        self.flags.iter().any(has_line_info) || targets::keeps_ptx(&self.architectures, gpu)
     }
 
     pub fn source_path(&self) -> PathBuf {
@@ -217,6 +201,15 @@ impl Compile {
             .envs(output.parent().map(|scratch| ("TMPDIR", scratch)));
         command
     }
+}
+
+/// The words in these files, whose names are separated by commas.
+fn options_in(folder: &Path, files: &str) -> Option<Vec<String>> {
+    let mut options = Vec::new();
+    for file in files.split(',').filter(|file| !file.is_empty()) {
+        options.extend(shlex::split(&fs::read_to_string(folder.join(file.trim_matches('"'))).ok()?)?);
+    }
+    Some(options)
 }
 
 pub fn has_extension(path: impl AsRef<Path>, extensions: &[&str]) -> bool {

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use regtune_core::code::names;
 use regtune_core::code::ptx::Module;
 use regtune_core::code::source::SourceFile;
+use regtune_core::hardware::arch::Arch;
 use regtune_core::tuning::levers::KernelSource;
 use std::collections::BTreeSet;
 use std::fs;
@@ -23,9 +24,14 @@ pub struct Origin {
 }
 
 impl Project {
-    /// `kernel` was shipped in `shipped`. The inner error says why its source is not known.
-    pub fn origin_of(&self, kernel: &str, shipped: &Module) -> Result<std::result::Result<Origin, String>> {
-        let unit = match self.unit_of(kernel, shipped)? {
+    /// `kernel` was shipped in `shipped`, and runs as compiled for `target`. The inner error says why its source is not known.
+    pub fn origin_of(
+        &self,
+        kernel: &str,
+        shipped: &Module,
+        target: Arch,
+    ) -> Result<std::result::Result<Origin, String>> {
+        let unit = match self.unit_of(kernel, shipped, target)? {
             Ok(unit) => unit,
             Err(reason) => return Ok(Err(reason)),
         };
@@ -36,7 +42,7 @@ impl Project {
         };
         source.shared_files =
             self.shared_among(source.numbered.values().map(|file| file.path.clone()).collect(), &unit)?;
-        let launchers = self.launchers_of(source.name(), &unit, shipped)?;
+        let launchers = self.launchers_of(source.name(), &unit, target)?;
         for file in launchers.iter().flat_map(|launcher| &launcher.files) {
             source
                 .files
@@ -46,7 +52,7 @@ impl Project {
     }
 
     /// The translation unit that has `kernel`, which was shipped in `shipped`; or why none is known.
-    fn unit_of(&self, kernel: &str, shipped: &Module) -> Result<UnitOrComplaint> {
+    fn unit_of(&self, kernel: &str, shipped: &Module, target: Arch) -> Result<UnitOrComplaint> {
         let word = &names::unqualified(kernel);
         let mentions = |compile: &Compile| {
             fs::read(compile.source_path()).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
@@ -59,7 +65,7 @@ impl Project {
             likely.chunks(rayon::current_num_threads()).chain(others.chunks(rayon::current_num_threads()))
         {
             let units: Vec<_> =
-                batch.par_iter().map(|&index| self.unit(index, shipped)).collect::<Result<_>>()?;
+                batch.par_iter().map(|&index| self.unit(index, target)).collect::<Result<_>>()?;
             complaint = complaint.or_else(|| units.iter().find_map(|unit| unit.as_ref().err().cloned()));
             // A template's instance can be in several units, and only one of them was launched.
             if let Some(unit) = units.into_iter().flatten().find(|unit| unit.has_exactly(&wanted)) {
@@ -78,7 +84,7 @@ impl Project {
         &self,
         name: &str,
         home: &TranslationUnit,
-        shipped: &Module,
+        target: Arch,
     ) -> Result<Vec<Arc<TranslationUnit>>> {
         let mut launchers = Vec::new();
         for (index, compile) in
@@ -93,7 +99,7 @@ impl Project {
                 return Ok(Vec::new());
             }
             if !file.launch_sites(name).is_empty() {
-                launchers.extend(self.unit(index, shipped)?.ok().filter(|unit| unit.only_declares(name)));
+                launchers.extend(self.unit(index, target)?.ok().filter(|unit| unit.only_declares(name)));
             }
         }
         Ok(launchers)
@@ -116,13 +122,13 @@ impl Project {
         Ok(included.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    fn unit(&self, index: usize, shipped: &Module) -> Result<UnitOrComplaint> {
-        let key = (index, shipped.target);
+    fn unit(&self, index: usize, target: Arch) -> Result<UnitOrComplaint> {
+        let key = (index, target);
         if let Some(known) = self.units.lock().expect("no holder panics").get(&key) {
             return Ok(known.clone());
         }
         let unit =
-            TranslationUnit::compile(self.compiles[index].clone(), shipped.target, self.tree(), &self.root)?
+            TranslationUnit::compile(self.compiles[index].clone(), target, &self.tree(), &self.root.folder)?
                 .map(Arc::new);
         Ok(self.units.lock().expect("no holder panics").entry(key).or_insert(unit).clone())
     }

@@ -6,7 +6,7 @@ use regtune_core::code::source::{SourceFile, TextEdit};
 use similar::TextDiff;
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 #[derive(Clone, Default)]
@@ -14,6 +14,12 @@ pub struct Patch {
     pub edits: Vec<TextEdit>,
     /// The units that include the edited files.
     pub units: Vec<Arc<TranslationUnit>>,
+}
+
+pub struct Diff {
+    pub bytes: Vec<u8>,
+    /// Where `patch -p1` applies it, as seen from the working folder.
+    pub folder: PathBuf,
 }
 
 impl Patch {
@@ -38,15 +44,15 @@ impl Patch {
             .map(|file| (file, file.edited(&self.edits)))
     }
 
-    /// What `patch -p1` applies in the working directory.
-    pub fn diff(&self, project: &Project) -> Result<Vec<u8>> {
-        let mut diff = Vec::new();
-        for (file, new) in self.files() {
-            let (path, old) = (file.path.strip_prefix(project.tree())?, file.edited(&[]));
+    pub fn diff(&self, project: &Project) -> Result<Diff> {
+        let paths: Vec<PathBuf> = self.files().map(|(file, _)| project.users_path(&file.path)).collect();
+        let (base, mut diff) = (project.root.base_of(&paths), Vec::new());
+        for ((file, new), path) in self.files().zip(&paths) {
+            let (path, old) = (path.strip_prefix(base)?, file.edited(&[]));
             writeln!(diff, "--- {}\n+++ {}", header_name("a", path), header_name("b", path))?;
             TextDiff::from_lines(&old[..], &new[..]).unified_diff().to_writer(&mut diff)?;
         }
-        Ok(diff)
+        Ok(Diff { bytes: diff, folder: project.root.way_to(base) })
     }
 }
 

@@ -1,7 +1,7 @@
 //! One source file with all that it includes, compiled to PTX with and without edits.
 
 use super::compile::{Compile, Outcome};
-use crate::system::process;
+use crate::system::{process, sandbox};
 use anyhow::{Context, Result};
 use regex::Regex;
 use regtune_core::code::names::{self, unqualified};
@@ -79,10 +79,14 @@ impl TranslationUnit {
             .filter(is_users)
             .collect();
 
-        // A file that the build generated or changed is not the user's to patch.
+        // A file that the build generated or changed is not the user's to patch, nor is one that pip installed.
         let editable = |path: PathBuf| {
+            let inside = path.strip_prefix(tree).ok()?;
+            if inside.iter().any(|folder| folder == "site-packages" || folder == "dist-packages") {
+                return None;
+            }
             let bytes = fs::read(&path).ok()?;
-            (fs::read(root.join(path.strip_prefix(tree).ok()?)).ok()? == bytes)
+            (fs::read(sandbox::outside(&root.join(inside))).ok()? == bytes)
                 .then(|| Arc::new(SourceFile::new(path, &bytes)))
         };
         let real: BTreeSet<PathBuf> = inputs.iter().filter_map(|path| path.canonicalize().ok()).collect();
@@ -128,7 +132,7 @@ impl TranslationUnit {
         let file = numbered
             .get(&number)
             .ok_or(format!(
-                "it is written in {path}, which is generated or lies outside the working directory"
+                "it is written in {path}, which is generated or lies outside the project. --root names the folder that may be patched"
             ))?
             .clone();
         let definition = file

@@ -172,3 +172,17 @@ fn what_cannot_be_explained_is_refused_with_its_cause() {
     }
     workspace.assert_nothing_is_left_behind();
 }
+
+#[test]
+fn source_under_a_path_with_accents_is_shown() {
+    let workspace = Workspace::new();
+    for path in ["José/k.cu", "José/café.cu"] {
+        workspace.write(path, SOURCE);
+        tool(&workspace, "nvcc", &format!("-arch=sm_90 -lineinfo -cubin {path} -o k.cubin"));
+        for input in [&format!("--arch sm_90 {path}"), "k.cubin"] {
+            let (kernel, _) = only_kernel(&workspace, input);
+            assert!(kernel["findings"][0]["file"].as_str().unwrap().ends_with(path), "{kernel}");
+            assert!(kernel["listing"].to_string().contains("// in place"), "{kernel}");
+        }
+    }
+}

@@ -36,7 +36,7 @@ int main(int argc, char **argv) {
     CUmodule module;
     CUdeviceptr data, freed;
     const size_t bytes = mode == "small" ? 64 : 7 << 20;
-    cuModuleLoadData(&module, PTX);
+    if (mode != "unloaded") cuModuleLoadData(&module, PTX);
     cuMemAlloc(&freed, 1 << 20);
     cuMemAlloc(&data, bytes);
     cuMemFree(freed);

@@ -73,7 +73,8 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
 }
 
 CUresult cuDriverGetVersion(int *version) { return give(version, CUDA_VERSION); }
-CUresult cuDeviceGetCount(int *count) { return give(count, 1); }
+CUresult cuDeviceGetCount(int *count) { return give(count, getenv("FAKE_TWO_GPUS") ? 2 : 1); }
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) { return memset(uuid, 0xa0 + device, sizeof *uuid), CUDA_SUCCESS; }
 CUresult cuDeviceGet(CUdevice *device, int ordinal) { return give(device, ordinal); }
 CUresult cuDeviceGetName(char *name, int length, CUdevice) { return strncpy(name, "Fake GPU", length), CUDA_SUCCESS; }
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice) {

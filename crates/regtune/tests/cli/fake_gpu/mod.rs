@@ -51,3 +51,8 @@ impl OnFakeGpu for Command {
         self.env("LD_LIBRARY_PATH", FAKE.join("lib")).env("CUDA_HOME", &*FAKE)
     }
 }
+
+/// For `--toolkit`, where that of a build would otherwise bring the real CUPTI.
+pub fn fake_toolkit() -> &'static Path {
+    &FAKE
+}

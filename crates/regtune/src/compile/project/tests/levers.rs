@@ -25,7 +25,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     let flags = "src/main.cu -Iinclude -I../common -DROUNDS=3";
     folder.run("touch main.o");
     let (before, shipped, on_other_gpu) = (folder.contents(), folder.ptx(flags, 90), folder.ptx(flags, 80));
-    let project = Project::from_build(&folder.root, "make").unwrap();
+    let project = folder.build("make").unwrap();
     let found = Found::new(
         &project,
         &shipped,
@@ -61,7 +61,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     assert_eq!(project.build_patched(&patch).unwrap(), Ok(()));
     assert!(folder.contents() == before, "the user's files changed");
 
-    fs::write(folder.root.join("fast.patch"), patch.diff(&project).unwrap()).unwrap();
+    fs::write(folder.root.join("fast.patch"), patch.diff(&project).unwrap().bytes).unwrap();
     folder.run("patch -p1 < fast.patch");
     let patched = fs::read(folder.root.join("include/blur.cuh")).unwrap();
     assert!(
@@ -221,7 +221,9 @@ fn what_only_looks_like_the_kernel_is_left_alone() {
         Found::new(&project, &shipped, kernel, [4, 1, 1], [256, 1, 1], &[POINTER, &0.5_f64.to_le_bytes()])
     };
 
-    assert!(project.origin_of("_Z4madePf", &shipped).unwrap().err().unwrap().contains("made by a macro"));
+    assert!(
+        project.origin_of("_Z4madePf", &shipped, GPU).unwrap().err().unwrap().contains("made by a macro")
+    );
     assert!(find("step").offer(Lever::Shape).hindrance.unwrap().contains("same name"));
     assert!(
         find("step")
@@ -250,9 +252,7 @@ fn a_header_that_other_units_include_keeps_its_helpers_and_unproved_instances() 
         ("b.cu", user("int").as_bytes()),
     ]);
     let offers = |sources: &str| {
-        let project =
-            Project::from_build(&folder.root, &with_nvcc(&format!("nvcc -arch=sm_90 -ptx {sources}")))
-                .unwrap();
+        let project = folder.build(&format!("nvcc -arch=sm_90 -ptx {sources}")).unwrap();
         let found = Found::new(&project, &folder.ptx("a.cu", 90), "scale", [1; 3], [32, 1, 1], &[]);
         (found.offer(Lever::Unroll).choices.is_empty(), found.offer(Lever::Restrict).hindrance.is_some())
     };

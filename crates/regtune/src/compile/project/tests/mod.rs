@@ -4,6 +4,7 @@ mod builds;
 mod levers;
 
 use super::*;
+use crate::system::sandbox::{self, Confinement, Guard, Places};
 use regtune_core::code::ptx::Module;
 use regtune_core::hardware::arch::Arch;
 use regtune_core::hardware::occupancy::Block;
@@ -12,7 +13,10 @@ use regtune_core::tuning::levers::registers::Usage;
 use regtune_core::tuning::levers::shape::Regrouping;
 use regtune_core::tuning::levers::{Context, KernelSource, Offer};
 use regtune_core::tuning::settings::{Edit, Lever, Limit, Settings};
+use std::env;
+use std::process::Command;
 
+const GPU: Arch = Arch::new(9, 0);
 const TWO_GPUS: &str = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]";
 
 struct Folder {
@@ -27,7 +31,7 @@ fn nvcc() -> PathBuf {
 impl Folder {
     fn with(files: &[(&str, &[u8])]) -> Self {
         let scratch = TempDir::new().unwrap();
-        let root = scratch.path().canonicalize().unwrap().join("my project (c++)");
+        let root = scratch.path().canonicalize().unwrap().join("José's project (c++)");
         for (name, contents) in files {
             fs::create_dir_all(root.join(name).parent().unwrap()).unwrap();
             fs::write(root.join(name), contents).unwrap();
@@ -57,10 +61,27 @@ impl Folder {
         entries.map(|entry| (entry.path().into(), fs::read(entry.path()).ok())).collect()
     }
 
+    /// Builds in a copy, from the folder `below` the root.
+    fn build_in(&self, below: &str, command: &str) -> Result<Project> {
+        let root = Root::find(&self.root.join(below), None)?;
+        let places = Places::new(root.folder.clone(), root.working_folder.clone(), &[])?;
+        let guard = Guard::take(&places, Some(Confinement::None))?;
+        let sandbox = Sandbox::new(guard, places, &[command.into()], sandbox::Limit::PROJECT)?.unwrap();
+        Project::from_build(root, sandbox.into(), &with_nvcc(command), GPU)
+    }
+
+    fn build(&self, command: &str) -> Result<Project> {
+        self.build_in(".", command)
+    }
+
     fn project_of(&self, source: &str) -> Project {
         let entry = serde_json::json!([{ "directory": self.root, "file": source, "command": format!("ccache {} -c {source} {TWO_GPUS}", nvcc().display()) }]);
         fs::write(self.root.join("compile_commands.json"), entry.to_string()).unwrap();
-        Project::from_database(&self.root, &self.root.join("compile_commands.json")).unwrap()
+        Project::from_database(
+            Root::find(&self.root, None).unwrap(),
+            &self.root.join("compile_commands.json"),
+        )
+        .unwrap()
     }
 }
 
@@ -89,7 +110,7 @@ impl Found {
         values: &[&[u8]],
     ) -> Self {
         let name = shipped.entries().find(|entry| entry.name.contains(kernel)).unwrap().name.clone();
-        let Origin { unit, lined, source, .. } = project.origin_of(&name, shipped).unwrap().unwrap();
+        let Origin { unit, lined, source, .. } = project.origin_of(&name, shipped, GPU).unwrap().unwrap();
         let recording = Recording {
             textures: Vec::new(),
             omitted_bytes: 0,

@@ -54,9 +54,9 @@ const variantColumns = [
   },
 ];
 
-export const page = ({ arch, kernels, patch: diff }) => [
+export const page = ({ arch, kernels, patch: diff, patch_command }) => [
   kernelBrowser({ kernels, columns, details: (kernel) => details(kernel, arch), mark: verdict }),
-  patch(diff),
+  patch(diff, patch_command),
 ];
 
 function details(kernel, arch) {

@@ -5,7 +5,7 @@ import { html, nothing } from "vendor/lit-html.js";
 
 const MOST_OPEN_LINES = 500;
 
-export function patch(diff) {
+export function patch(diff, command) {
   if (!diff) return nothing;
   const lines = diff.replace(/\n$/, "").split("\n");
   const listing = () =>
@@ -14,19 +14,19 @@ export function patch(diff) {
     </div>`;
   return html`<section class="card">
     <h2>Patch</h2>
-    ${saving(diff)}
+    ${saving(diff, command)}
     ${lines.length > MOST_OPEN_LINES ? folded(`Its ${lines.length} lines`, listing) : listing()}
   </section>`;
 }
 
-function saving(diff) {
+function saving(diff, command) {
   // Bytes that are not UTF-8 were replaced in the report, so this copy would not apply.
   if (diff.includes("\ufffd"))
     return html`<p>The source is not UTF-8, so use the file that <code>--patch</code> writes.</p>`;
   const address = URL.createObjectURL(new Blob([diff], { type: "text/x-diff" }));
   return html`<p>
     <a href=${address} download="regtune.patch">Save it</a>, and apply it with
-    <code>patch -p1 &lt; regtune.patch</code>.
+    <code>${command} &lt; regtune.patch</code>.
   </p>`;
 }
 

@@ -1,23 +1,26 @@
 //! `regtune tune`.
 
+mod source;
+
 use super::Status;
 use super::capture::{Running, devices};
 use crate::compile::project::Project;
+use crate::device;
 use crate::device::capture::{Capture, Program, Runner};
 use crate::device::selection::Selection;
 use crate::html;
-use crate::sweep::{is_source, with_architecture};
+use crate::sweep::is_source;
 use crate::system::document;
 use crate::system::output_file::OutputFile;
 use crate::system::{output, process};
 use crate::tools::ptxas::Ptxas;
 use crate::tools::toolkit::Toolkit;
 use crate::tune::{self, Shard, ShardResults};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use regtune_core::hardware::arch::Arch;
 use regtune_core::tuning::settings::Lever;
 use regtune_gpu::Cache;
+use source::{Built, Source};
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -38,15 +41,8 @@ pub struct Arguments {
     /// A folder made by `regtune capture`, or a .cu file that is a whole program
     #[arg(value_name = "CAPTURE|FILE.cu", required_unless_present = "command")]
     input: Option<PathBuf>,
-    /// The command that builds the program. It runs in a copy of the working directory
-    #[arg(long, value_name = "CMD")]
-    build: Option<String>,
-    /// Take the nvcc commands from here [default: compile_commands.json in . or build]
-    #[arg(long, value_name = "FILE", conflicts_with = "build")]
-    compile_commands: Option<PathBuf>,
-    /// Flags for building FILE.cu
-    #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, default_value = "-O2")]
-    nvcc_flags: String,
+    #[command(flatten)]
+    source: source::Flags,
     /// Write the edits as a diff for `patch -p1`
     #[arg(long, value_name = "FILE")]
     patch: Option<PathBuf>,
@@ -140,16 +136,6 @@ impl Arguments {
         self.input.as_deref().filter(|input| is_source(input) && !input.is_dir())
     }
 
-    fn database(&self) -> Option<PathBuf> {
-        let usual = || {
-            ["compile_commands.json", "build/compile_commands.json"]
-                .into_iter()
-                .map(PathBuf::from)
-                .find(|path| path.is_file())
-        };
-        self.compile_commands.clone().or_else(usual)
-    }
-
     fn options(&self) -> Result<tune::Options> {
         let rounding =
             self.only.iter().find(|lever| lever.changes_rounding()).filter(|_| self.tolerance.is_none());
@@ -202,51 +188,19 @@ impl Arguments {
         if self.merge { Ok(()) } else { capture.check_contents() }.map(|()| Some(capture))
     }
 
-    fn project(&self, gpu: Arch) -> Result<Option<Project>> {
-        let root = &Path::new(".").canonicalize().context("the working directory is gone")?;
-        if let Some(source) = self.source_file() {
-            let flags = shlex::split(&self.nvcc_flags).context("--nvcc-flags has an open quote")?;
-            let nvcc = Toolkit::locate(self.toolkit.as_deref())?.tool("nvcc")?;
-            return Project::from_file(root, nvcc, source, &with_architecture(&flags, Some(gpu))).map(Some);
-        }
-        if let Some(command) = &self.build {
-            return Project::from_build(root, command).map(Some);
-        }
-        match self.database().map(|path| Project::from_database(root, &path)) {
-            // A database that happens to lie here need not be about this program.
-            Some(Err(error)) if self.compile_commands.is_none() && self.patch.is_none() => {
-                output::note(format!("going on without the source: {error:#}"));
-                Ok(None)
-            }
-            project => project.transpose(),
-        }
-    }
-
     /// The program as it is run: the project's build of it, where there is one.
-    fn program(&self, project: Option<&Project>) -> Program {
-        let mut command = self.command.clone();
-        match (project.and_then(Project::built_program), project, command.first_mut()) {
-            (Some(built), ..) => command.insert(0, built.into()),
-            (None, Some(project), Some(first)) => *first = project.path_in_tree(first.as_ref()).into(),
-            _ => {}
-        }
-        self.running.program(command, project.map_or(Path::new("."), Project::tree).into())
+    fn program(&self, built: &Built) -> Program {
+        let own = built.project.as_ref().and_then(Project::built_program);
+        let command = own.map(OsString::from).into_iter().chain(self.command.clone()).collect();
+        self.running.program(command, built.sandbox.clone())
     }
 }
 
 pub fn run(arguments: Arguments) -> Result<Status> {
-    process::supervise()?;
     let options = arguments.options()?;
-    let is_built_twice = arguments.source_file().is_some()
-        && (arguments.build.is_some() || arguments.compile_commands.is_some());
+    let mut source = arguments.source.source(arguments.source_file())?;
     ensure!(
-        !is_built_twice,
-        "regtune builds a .cu file itself. With --build or --compile-commands, name the program after --"
-    );
-    let has_source =
-        arguments.source_file().is_some() || arguments.build.is_some() || arguments.database().is_some();
-    ensure!(
-        has_source || arguments.patch.is_none(),
+        source.is_some() || arguments.patch.is_none(),
         "--patch needs the source. Add --build CMD or --compile-commands FILE, or name a .cu file"
     );
     let is_patch = |old: &[u8]| old.starts_with(b"--- ") || old.starts_with(b"diff ");
@@ -261,15 +215,20 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         .map(|path| OutputFile::new(path, "a result of tune", "--save", is_result))
         .transpose()?;
     let page_file = arguments.html.open()?;
+    process::supervise_after(|| source.as_mut().map_or(Ok(()), Source::confine))?;
     let saved = arguments.saved_capture()?;
     let merged = saved.as_ref().filter(|_| arguments.merge);
     let merged = merged
         .map(|capture| ShardResults::merged(&capture.folder, capture.manifest.kernels.len()))
         .transpose()?;
     let devices = merged.as_ref().map_or_else(devices, |results| Ok(vec![results.device.clone()]))?;
-    let project = arguments.project(devices[0].arch)?;
-    let toolkit = Toolkit::locate(arguments.toolkit.as_deref())?
-        .preferring(project.as_ref().and_then(Project::toolkit));
+    let gpu = device::numbered(&devices, arguments.device.unwrap_or(0))?;
+    let toolkit = Toolkit::locate(arguments.toolkit.as_deref())?;
+    let built = match source {
+        Some(source) => source.build(gpu.arch, &toolkit, &arguments.command, arguments.patch.is_some())?,
+        None => Built::default(),
+    };
+    let toolkit = toolkit.preferring(built.project.as_ref().and_then(Project::toolkit));
     let ptxas = Ptxas::find(&toolkit)?;
 
     let job = tune::Job {
@@ -278,15 +237,16 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         toolkit: &toolkit,
         ptxas: &ptxas,
         devices: &devices,
-        project: project.as_ref(),
+        project: built.project.as_ref(),
     };
     let (mut report, diff) = match (&saved, arguments.shard, &merged) {
         (Some(capture), _, Some(results)) => job.merge(capture, results),
         (Some(capture), Some(shard), _) => job.tune_shard(capture, shard),
         (Some(capture), ..) => job.tune_capture(capture),
         (None, ..) => {
-            let (scratch, program) = (process::scratch_folder()?, arguments.program(project.as_ref()));
-            job.tune_program(&mut Runner::new(&program, &devices[0], &toolkit.cupti()?, scratch.path())?)
+            let program = arguments.program(&built);
+            let scratch = program.scratch_folder()?;
+            job.tune_program(&mut Runner::new(&program, gpu, &toolkit.cupti()?, scratch.path())?)
         }
     }?;
 
@@ -296,7 +256,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     if let Some(file) = results_file {
         file.write_json(&report)?;
     }
-    report.notes.extend(patch_note(arguments.patch.as_deref(), &diff));
+    report.notes.extend(tune::patch_note(&report, arguments.patch.as_deref()));
     if arguments.json {
         output::json(&report)
     } else {
@@ -308,14 +268,4 @@ pub fn run(arguments: Arguments) -> Result<Status> {
 
 fn is_result(file: &[u8]) -> bool {
     document::kind(&document::decode(file)).is_ok_and(|kind| kind == document::Kind::Tuned)
-}
-
-fn patch_note(file: Option<&Path>, diff: &[u8]) -> Option<String> {
-    let name = file.map(|path| shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned());
-    match (name, diff.is_empty()) {
-        (Some(name), false) => Some(format!("Apply the edits with: patch -p1 < {name}")),
-        (Some(name), true) => Some(format!("{name} is empty, because no edit to the source gains.")),
-        (None, false) => Some("--patch FILE writes these edits as a diff.".into()),
-        (None, true) => None,
-    }
 }
