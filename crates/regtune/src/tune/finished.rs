@@ -8,6 +8,7 @@ use crate::system::process;
 use crate::tools::ptxas;
 use anyhow::Result;
 use regtune_core::code::cubin::machine_code;
+use regtune_core::code::source::EditSet;
 use regtune_core::measure::capture::Arguments;
 use regtune_core::tuning::settings::Edit;
 use serde::{Deserialize, Serialize};
@@ -49,7 +50,7 @@ pub fn key(members: &[Member]) -> String {
         let shipped = unit.shipped.as_deref().and_then(|cubin| machine_code(cubin, &kernel.name).ok());
         hasher.update(shipped.unwrap_or(unit.ptx.text().as_bytes()));
         for file in member.origin.iter().flat_map(|origin| &origin.source.files) {
-            hasher.update(blake3::hash(&file.edited(&[])).as_bytes());
+            hasher.update(blake3::hash(&file.edited(&EditSet::default())).as_bytes());
         }
     }
     hasher.finalize().to_string()

@@ -7,6 +7,7 @@ use crate::compile::project::{Patch, Project, stable_name};
 use crate::device::capture::{self, Runner};
 use crate::system::{output, process};
 use anyhow::Result;
+use regtune_core::code::source::Overlap;
 use regtune_core::measure::capture::{Kernel, Manifest};
 use std::collections::BTreeMap;
 
@@ -27,8 +28,11 @@ pub fn prove(
         return Ok(proposals);
     }
     output::note("building the patched source");
-    let after = match (project.build_patched(&combined(&proposals))?, runner.filter(|_| project.can_build()))
-    {
+    let built = match combined(&proposals) {
+        Ok(patch) => project.build_patched(&patch)?,
+        Err(overlap) => Err(overlap.to_string()),
+    };
+    let after = match (built, runner.filter(|_| project.can_build())) {
         (Err(failure), _) => Err(format!("the patched source does not build: {failure}")),
         (Ok(()), None) => return Ok(proposals),
         (Ok(()), Some(runner)) => {
@@ -76,10 +80,12 @@ pub fn prove(
     Ok(proposals)
 }
 
-pub fn combined(proposals: &[Proposal]) -> Patch {
+pub fn combined(proposals: &[Proposal]) -> Result<Patch, Overlap> {
     let mut patch = Patch::default();
-    proposals.iter().for_each(|proposal| patch.extend(&proposal.patch));
-    patch
+    for proposal in proposals {
+        patch.extend(&proposal.patch)?;
+    }
+    Ok(patch)
 }
 
 /// A program that does not check its launches would lose some without a word.

@@ -17,6 +17,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use regtune_core::code::names;
 use regtune_core::code::ptx::Bounds;
+use regtune_core::code::source::EditSet;
 use regtune_core::measure::capture::Language;
 use regtune_core::tuning::levers::Context;
 use regtune_core::tuning::levers::language::levers_in;
@@ -187,7 +188,7 @@ fn context<'a>(setup: &Setup, shelf: &Shelf<'a>) -> Context<'a> {
 fn proposal(setup: &Setup, members: &[Member], settings: Settings) -> Result<Proposal> {
     let context = context(setup, &Shelf::new(&members[0], setup)?.map_err(anyhow::Error::msg)?);
     let tuned_on = format!("{} with CUDA {}", setup.device.name, setup.ptxas.version);
-    let comment = context.comment(&settings, &tuned_on, setup.manifest.stopped_after_launches.is_some());
+    let comment = context.comment(&settings, &tuned_on, setup.manifest.stopped_after_launches.is_some())?;
     let origins = members.iter().filter_map(|member| member.origin.as_ref().ok());
     let units = origins.flat_map(|origin| origin.launchers.iter().chain([&origin.unit])).cloned().collect();
     let kernels: Vec<String> = members.iter().map(|member| member.kernel.name.clone()).collect();
@@ -195,6 +196,6 @@ fn proposal(setup: &Setup, members: &[Member], settings: Settings) -> Result<Pro
         kernels.contains(name) || context.instances().iter().any(|instance| instance.name == *name)
     };
     let reached = members[0].family.iter().map(|kernel| kernel.name.clone()).filter(is_reached).collect();
-    let patch = Patch { edits: [comment, context.source_edits(&settings)].concat(), units };
+    let patch = Patch { edits: EditSet::merged([comment, context.source_edits(&settings)?])?, units };
     Ok(Proposal { settings, patch, kernels, reached })
 }

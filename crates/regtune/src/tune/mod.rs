@@ -186,7 +186,7 @@ impl Job<'_> {
     ) -> Result<Tuned> {
         let (Outcome { mut kernels, proposals, found, .. }, (_, device)) = (outcome, self.device(manifest)?);
         let prove = |project| {
-            in_program::combined(&in_program::prove(project, runner, manifest, proposals, &mut kernels)?)
+            in_program::combined(&in_program::prove(project, runner, manifest, proposals, &mut kernels)?)?
                 .diff(project)
         };
         let diff = self.project.map(prove).transpose()?;

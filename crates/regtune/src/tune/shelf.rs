@@ -7,7 +7,7 @@ use crate::compile::project::CompiledSource;
 use crate::compile::variants::{Compiled, Refusal, Subject, Variant};
 use anyhow::Result;
 use rayon::prelude::*;
-use regtune_core::code::source::TextEdit;
+use regtune_core::code::source::EditSet;
 use regtune_core::measure::capture::Kernel;
 use regtune_core::tuning::levers::Context;
 use regtune_core::tuning::settings::Settings;
@@ -100,7 +100,20 @@ impl<'a> Shelf<'a> {
             setup.progress.inc_length(1);
         }
         let compile_group = |(written, group): (Settings, Vec<(usize, &Settings)>)| {
-            let edits = context.source_edits(&written);
+            let edits = match context.source_edits(&written) {
+                Ok(edits) => edits,
+                Err(overlap) => {
+                    setup.progress.inc(group.len() as u64);
+                    let refusal = |settings: &Settings| Refusal {
+                        settings: settings.clone(),
+                        message: overlap.to_string(),
+                    };
+                    return Ok(group
+                        .into_iter()
+                        .map(|(order, settings)| (order, Err(refusal(settings))))
+                        .collect());
+                }
+            };
             self.module(&edits).map(drop)?;
             let compile = |(order, settings): (usize, &Settings)| {
                 let compiled = self.compile(
@@ -137,13 +150,13 @@ impl<'a> Shelf<'a> {
     pub fn build_edited(
         &self,
         context: &Context,
-        edits: &[TextEdit],
+        edits: &EditSet,
         settings: &Settings,
     ) -> Result<Option<Variant>> {
         Ok(self.compile(context, edits, settings, &Settings::default(), Fidelity::Estimate)?.ok())
     }
 
-    fn module(&self, edits: &[TextEdit]) -> Result<Option<CompiledSource>> {
+    fn module(&self, edits: &EditSet) -> Result<Option<CompiledSource>> {
         self.member
             .origin
             .as_ref()
@@ -155,7 +168,7 @@ impl<'a> Shelf<'a> {
     fn compile(
         &self,
         context: &Context,
-        edits: &[TextEdit],
+        edits: &EditSet,
         settings: &Settings,
         remaining: &Settings,
         fidelity: Fidelity,

@@ -9,6 +9,7 @@ use anyhow::Result;
 use regtune_core::code::names;
 use regtune_core::code::ptx::{Function, Module, trace};
 use regtune_core::code::ptxas_options::OPTIMISATION;
+use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::{Arch, Limits};
 use regtune_core::measure::capture::{Arguments, Kernel, Language};
 use regtune_core::tuning::levers::registers::ptxas_options;
@@ -84,7 +85,7 @@ impl<'a> Member<'a> {
     /// The PTX of the kernel as it is: from its source, where that is known.
     pub fn module(&self) -> Result<CompiledSource> {
         match &self.origin {
-            Ok(origin) => origin.unit.ptx(&[], &self.unit.ptx),
+            Ok(origin) => origin.unit.ptx(&EditSet::default(), &self.unit.ptx),
             Err(_) => Ok(Ok(self.unit.ptx.clone())),
         }
     }

@@ -309,7 +309,7 @@ fn settle(
     if settings.uses(Lever::Constants) {
         let general = lab.shelf.build_edited(
             &brief.context,
-            &brief.context.general_path_edits(&settings),
+            &brief.context.general_path_edits(&settings).map_err(anyhow::Error::from)?,
             &settings,
         )?;
         let general = general.map(|variant| lab.guest(&variant)).transpose()?.flatten();

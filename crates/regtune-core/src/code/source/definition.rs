@@ -1,6 +1,6 @@
 //! Function definitions and declarations. All positions are token numbers.
 
-use super::{Kind, SourceFile};
+use super::{Kind, Line, SourceFile};
 use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -64,11 +64,9 @@ impl SourceFile {
         found
     }
 
-    pub fn definition_at_line(&self, line: usize) -> Option<Definition> {
+    pub fn definition_at_line(&self, line: Line) -> Option<Definition> {
         let mut definitions = self.definitions().into_iter();
-        definitions.find(|definition| {
-            (self.line(definition.head.start)..=self.line(definition.body.end)).contains(&line)
-        })
+        definitions.find(|definition| self.lines(definition.head.start, definition.body.end).contains(&line))
     }
 
     fn definition_with_body_at(&self, brace: usize) -> Option<Definition> {
@@ -161,12 +159,10 @@ impl SourceFile {
     }
 
     /// The `for`, `while` or `do` whose condition is on this line.
-    pub fn loop_at_line(&self, line: usize) -> Option<usize> {
+    pub fn loop_at_line(&self, line: Line) -> Option<usize> {
         let keyword = (0..self.tokens.len()).rev().find(|&token| {
             matches!(self.word(token), "for" | "while")
-                && self
-                    .partner(token + 1)
-                    .is_some_and(|closing| (self.line(token)..=self.line(closing)).contains(&line))
+                && self.partner(token + 1).is_some_and(|closing| self.lines(token, closing).contains(&line))
         })?;
         let before_body = keyword.checked_sub(1).and_then(|brace| self.partner(brace)?.checked_sub(1));
         Some(before_body.filter(|&token| self.word(token) == "do").unwrap_or(keyword))

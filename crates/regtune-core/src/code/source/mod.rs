@@ -4,14 +4,19 @@
 //! compiled before it is used, so a construct that is misread costs a variant and nothing more.
 
 mod definition;
+mod edit_set;
+mod editing;
 mod launch;
+mod position;
 mod tokens;
 
 pub use definition::{Definition, Parameter, Signature};
+pub use edit_set::{EditSet, Overlap};
 pub use launch::LaunchSite;
+pub use position::{Line, Offset};
 pub use tokens::{Kind, Token};
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
 pub struct SourceFile {
@@ -22,14 +27,6 @@ pub struct SourceFile {
     /// For each bracket token, its partner.
     partners: Vec<Option<usize>>,
     line_starts: Vec<usize>,
-}
-
-/// New text for a range of a file. Its line ends are `\n`, whatever the file's are.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TextEdit {
-    pub path: PathBuf,
-    pub span: Range<usize>,
-    pub text: String,
 }
 
 impl SourceFile {
@@ -43,38 +40,13 @@ impl SourceFile {
         Self { partners: tokens::partners(&text, &tokens), path, text, tokens, line_starts }
     }
 
-    /// The file's bytes after those of `edits` that are for it. Insertions at one place keep their
-    /// order, and an edit that several kernels ask for is made once.
-    pub fn edited(&self, edits: &[TextEdit]) -> Vec<u8> {
-        let mut own: Vec<&TextEdit> = Vec::new();
-        for edit in edits.iter().filter(|edit| edit.path == self.path) {
-            own.extend((!own.contains(&edit)).then_some(edit));
-        }
-        own.sort_by_key(|edit| (edit.span.start, edit.span.end));
-        let line_end = if self.text.split_once('\n').is_some_and(|(first, _)| first.ends_with('\r')) {
-            "\r\n"
-        } else {
-            "\n"
-        };
-        let (mut text, mut copied) = (String::new(), 0);
-        for edit in own {
-            text += &self.text[copied.min(edit.span.start)..edit.span.start];
-            text += &edit.text.replace("\r\n", "\n").replace('\n', line_end);
-            copied = copied.max(edit.span.end);
-        }
-        (text + &self.text[copied..])
-            .chars()
-            .map(|character| u8::try_from(character).unwrap_or(b'?'))
-            .collect()
-    }
-
     /// The text of a token; empty past the end.
     pub fn word(&self, token: usize) -> &str {
         self.tokens.get(token).map_or("", |token| &self.text[token.span.clone()])
     }
 
     /// Where a run of tokens, which is not empty, stands in the text.
-    pub fn span(&self, tokens: Range<usize>) -> Range<usize> {
+    fn span(&self, tokens: Range<usize>) -> Range<usize> {
         self.tokens[tokens.start].span.start..self.tokens[tokens.end - 1].span.end
     }
 
@@ -96,27 +68,24 @@ impl SourceFile {
         *self.partners.get(token)?
     }
 
-    /// Counted from 1.
-    pub fn line(&self, token: usize) -> usize {
-        self.line_starts.partition_point(|&start| start <= self.tokens[token].span.start)
+    pub fn line(&self, token: usize) -> Line {
+        self.line_at(Offset(self.tokens[token].span.start))
+    }
+
+    fn line_at(&self, Offset(place): Offset) -> Line {
+        Line(self.line_starts.partition_point(|&start| start <= place))
+    }
+
+    /// From the line of one token to that of another.
+    pub fn lines(&self, first: usize, last: usize) -> RangeInclusive<Line> {
+        self.line(first)..=self.line(last)
     }
 
     fn line_start(&self, token: usize) -> usize {
-        self.line_starts[self.line(token) - 1]
+        self.line_starts[self.line(token).0 - 1]
     }
 
     /// The white space that starts the token's line.
-    /// The `//` comments just above a token, past any directives: each one's text, and the edit that removes its line.
-    pub fn comments_above(&self, token: usize) -> Vec<(&str, TextEdit)> {
-        let spans = self.line_starts[..self.line(token)].windows(2).rev().map(|pair| pair[0]..pair[1]);
-        let lines = spans.map(|span| (self.text[span.clone()].trim(), span));
-        let removal = |span| TextEdit { path: self.path.clone(), span, text: String::new() };
-        lines
-            .take_while(|(line, _)| line.starts_with("//") || line.starts_with('#'))
-            .filter_map(|(line, span)| Some((line.strip_prefix("//")?.trim_start(), removal(span))))
-            .collect()
-    }
-
     pub fn indent(&self, token: usize) -> &str {
         let line = &self.text[self.line_start(token)..];
         &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
@@ -134,49 +103,12 @@ impl SourceFile {
             .unwrap_or("    ")
     }
 
-    pub fn is_start(&self, position: usize) -> bool {
-        position == self.line_starts[0]
+    pub fn is_start(&self, Offset(place): Offset) -> bool {
+        place == self.line_starts[0]
     }
 
     pub fn starts_line(&self, token: usize) -> bool {
         self.line_start(token) + self.indent(token).len() == self.tokens[token].span.start
-    }
-
-    /// The end of the token's line, if at most a `//` comment follows it there.
-    pub fn blank_line_end(&self, token: usize) -> Option<usize> {
-        let start = self.tokens[token].span.end;
-        let rest = self.text[start..].split(['\r', '\n']).next()?;
-        (rest.trim().is_empty() || rest.trim_start().starts_with("//")).then_some(start + rest.len())
-    }
-
-    pub fn replace(&self, tokens: Range<usize>, text: impl Into<String>) -> TextEdit {
-        TextEdit { path: self.path.clone(), span: self.span(tokens), text: text.into() }
-    }
-
-    pub fn insert(&self, at: usize, text: impl Into<String>) -> TextEdit {
-        TextEdit { path: self.path.clone(), span: at..at, text: text.into() }
-    }
-
-    /// Puts whole lines before a token, breaking its line only if something precedes it there.
-    pub fn insert_lines(&self, token: usize, lines: &str) -> TextEdit {
-        self.replace_with_lines(token..token, lines)
-    }
-
-    /// Puts whole lines in the place of some tokens.
-    pub fn replace_with_lines(&self, tokens: Range<usize>, lines: &str) -> TextEdit {
-        let blank = [' ', '\t'];
-        let start = self.tokens[tokens.start].span.start;
-        let end = if tokens.is_empty() { start } else { self.span(tokens.clone()).end };
-        let rest = self.text[end..].trim_start_matches(blank);
-        let ends_line = rest.starts_with(['\r', '\n']);
-        let opening = if self.starts_line(tokens.start) { "" } else { "\n" };
-        let closing = if ends_line { String::new() } else { format!("\n{}", self.indent(tokens.start)) };
-        let span = self.text[..start].trim_end_matches(blank).len()..self.text.len() - rest.len();
-        // A plain insertion leaves the next line as it is, and can share its place with others.
-        if tokens.is_empty() && opening.is_empty() {
-            return self.insert(span.start, format!("{lines}\n"));
-        }
-        TextEdit { path: self.path.clone(), span, text: format!("{opening}{lines}{closing}") }
     }
 
     /// Splits a run of tokens at the commas outside brackets. With `angles`, `<` and `>` are brackets too.
@@ -192,7 +124,9 @@ impl SourceFile {
             }
             at += 1;
         }
-        parts.extend((start < tokens.end).then_some(start..tokens.end));
+        if start < tokens.end {
+            parts.push(start..tokens.end);
+        }
         parts
     }
 
@@ -214,7 +148,7 @@ impl SourceFile {
 
     /// Where helpers can be declared so that `user` sees them: after the directives that open the
     /// file, but not inside a conditional that ends before `user`.
-    pub fn preamble_end(&self, user: usize) -> usize {
+    pub fn preamble_end(&self, user: usize) -> Offset {
         let opening = self.tokens.iter().take_while(|token| token.kind == Kind::Directive).count();
         let mut depths = vec![0];
         let mut lowest_after = Vec::new();
@@ -224,15 +158,11 @@ impl SourceFile {
             lowest_after.push(depths[token + 1] - i32::from(name.starts_with("el")));
         }
         let stays_open = |count: &usize| lowest_after[*count..].iter().all(|&depth| depth >= depths[*count]);
-        match (1..=opening.min(user)).rev().find(stays_open) {
-            Some(count) => self
-                .line_starts
-                .iter()
-                .copied()
-                .find(|&start| start > self.tokens[count - 1].span.end)
-                .unwrap_or(self.text.len()),
-            None => self.line_starts[0],
-        }
+        let Some(count) = (1..=opening.min(user)).rev().find(stays_open) else {
+            return Offset(self.line_starts[0]);
+        };
+        let next_line = self.line_starts.iter().find(|&&start| start > self.tokens[count - 1].span.end);
+        Offset(next_line.copied().unwrap_or(self.text.len()))
     }
 
     /// "include" for `#  include <x>`; empty for other tokens.

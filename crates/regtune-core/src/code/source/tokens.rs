@@ -16,7 +16,7 @@ pub enum Kind {
 
 pub struct Token {
     pub kind: Kind,
-    pub span: Range<usize>,
+    pub(super) span: Range<usize>,
 }
 
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {

@@ -55,7 +55,7 @@ impl Sources {
 }
 
 fn outline(file: &SourceFile) -> Outline {
-    let lines = |first, last| file.line(first) as u32..=file.line(last) as u32;
+    let lines = |first, last| file.line(first).0 as u32..=file.line(last).0 as u32;
     let loop_at = |keyword: usize| {
         let body = file.partner(keyword + 1).filter(|_| file.word(keyword) == "for")? + 1;
         // The body is a block or one statement, which may be another loop.

@@ -5,7 +5,7 @@
 
 use super::{Context, KernelSource, Offer};
 use crate::code::ptx::{Edits, Function, Module};
-use crate::code::source::{Parameter, SourceFile, TextEdit};
+use crate::code::source::{EditSet, Parameter, SourceFile};
 use crate::tuning::settings::{Edit, Lever, Settings};
 
 /// Words that make up a type which a number converts to by itself.
@@ -57,12 +57,7 @@ fn constant(context: &Context, parameter: usize, bytes: &[u8]) -> Option<(Edit, 
 }
 
 /// With `never_taken`, the check fails for the recorded arguments, so that the general path can be timed.
-pub fn write(
-    source: &KernelSource,
-    settings: &Settings,
-    condition: &str,
-    never_taken: bool,
-) -> Vec<TextEdit> {
+pub fn write(source: &KernelSource, settings: &Settings, condition: &str, never_taken: bool) -> EditSet {
     let KernelSource { file, definition, .. } = source;
     let parameters = file.parameters(definition);
     let (mut declarations, mut names, mut values) = (Vec::new(), Vec::new(), Vec::new());
@@ -80,7 +75,7 @@ pub fn write(
         }
     }
     if names.is_empty() {
-        return Vec::new();
+        return EditSet::default();
     }
     let body = file.unused_name("body");
     let mut checks: Vec<String> =
@@ -98,7 +93,7 @@ pub fn write(
         values.join(", "),
         names.join(", ")
     );
-    vec![source.open_body_with(&opening), file.insert_lines(definition.body.end, &closing)]
+    file.wrap_body(definition, &opening, &closing)
 }
 
 fn is_arithmetic(file: &SourceFile, parameter: &Parameter) -> bool {

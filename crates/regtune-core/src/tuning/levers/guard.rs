@@ -1,6 +1,6 @@
 //! Keeps tuned values to the architecture that they were measured on.
 
-use crate::code::source::{Kind, SourceFile, TextEdit};
+use crate::code::source::{EditSet, Kind, Overlap, SourceFile};
 use crate::hardware::arch::Arch;
 use std::ops::Range;
 
@@ -36,7 +36,7 @@ pub fn replace_attribute(
     old: &[&str],
     new: Option<&str>,
     condition: &str,
-) -> Vec<TextEdit> {
+) -> Result<EditSet, Overlap> {
     let mut old = attributes(file, head, old);
     old.dedup_by(|next, kept| {
         let is_adjacent = kept.end == next.start;
@@ -54,12 +54,13 @@ pub fn replace_attribute(
             && file.directive_name(head.start - 1).starts_with("if")
             && old.first().is_some_and(|first| first.start == head.start);
     if let ([only], false) = (&old[..], is_conditional) {
-        return vec![replace(only, new)];
+        return Ok(replace(only, new));
     }
     let anchor = attribute_place(file, head, &old);
     let addition =
         new.map(|new| file.insert_lines(anchor, &either(condition, file.indent(anchor), Some(new), None)));
-    addition.into_iter().chain(old.iter().map(|tokens| replace(tokens, None))).collect()
+    let removals = old.iter().map(|tokens| replace(tokens, None));
+    EditSet::merged(addition.into_iter().chain(removals))
 }
 
 /// The start of the line that has the function's qualifiers, if only plain words come first there.

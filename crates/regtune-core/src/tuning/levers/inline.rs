@@ -3,7 +3,7 @@
 
 use super::{Context, KernelSource, Offer, guard};
 use crate::code::ptx::lines::Location;
-use crate::code::source::TextEdit;
+use crate::code::source::{Definition, EditSet, Line, Overlap};
 use crate::tuning::settings::{Edit, Lever, Settings};
 
 /// A call costs more than it can save on a function that makes fewer instructions than this.
@@ -15,9 +15,9 @@ pub fn offer(context: &Context) -> Offer {
     let edit = |at: Location, forced| {
         let file = source.numbered.get(&at.0).filter(|_| !source.shared_with_others(at))?;
         let definition =
-            file.definition_at_line(at.1).filter(|definition| *definition != source.definition)?;
+            file.definition_at_line(Line(at.1)).filter(|definition| *definition != source.definition)?;
         Some(Edit::Inline {
-            at: (at.0, file.line(definition.name)),
+            at: (at.0, file.line(definition.name).0),
             function: file.word(definition.name).into(),
             forced,
         })
@@ -32,7 +32,7 @@ pub fn offer(context: &Context) -> Offer {
     let mut inlined = Vec::new();
     for (&number, file) in &source.numbered {
         for definition in file.definitions() {
-            let lines = (number, file.line(definition.name))..=(number, file.line(definition.body.end));
+            let lines = (number, file.line(definition.name).0)..=(number, file.line(definition.body.end).0);
             let instructions: usize = by_line.range(lines.clone()).map(|(_, count)| count).sum();
             let uses = || {
                 (0..file.tokens.len()).filter(|&token| file.word(token) == file.word(definition.name)).count()
@@ -50,11 +50,12 @@ pub fn offer(context: &Context) -> Offer {
     Offer::new(Lever::Inline, [force_all].into_iter().chain(outlined))
 }
 
-pub fn write(source: &KernelSource, settings: &Settings, condition: &str) -> Vec<TextEdit> {
-    let write_one = |edit: &Edit| {
-        let Edit::Inline { at: (file, line), forced, .. } = edit else { return None };
+pub fn write(source: &KernelSource, settings: &Settings, condition: &str) -> Result<EditSet, Overlap> {
+    let mut edits = EditSet::default();
+    for edit in settings.edits() {
+        let Edit::Inline { at: (file, line), forced, .. } = edit else { continue };
         let file = &source.numbered[file];
-        let head = file.definition_at_line(*line)?.head;
+        let Some(Definition { head, .. }) = file.definition_at_line(Line(*line)) else { continue };
         let old = ["__forceinline__", "__noinline__", "__inline__", "inline"];
         // __forceinline__ includes `inline`, which a function in a header must keep.
         let was_inline = guard::attributes(file, &head, &old)
@@ -67,7 +68,8 @@ pub fn write(source: &KernelSource, settings: &Settings, condition: &str) -> Vec
         } else {
             "__noinline__"
         };
-        Some(guard::replace_attribute(file, &head, &old, Some(new), condition))
-    };
-    settings.edits().filter_map(write_one).flatten().collect()
+        // A file that is compiled twice can have a kernel in each build that asks for this.
+        edits.merge(guard::replace_attribute(file, &head, &old, Some(new), condition)?.once())?;
+    }
+    Ok(edits)
 }

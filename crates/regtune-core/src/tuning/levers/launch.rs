@@ -6,7 +6,7 @@ use super::shape::Regrouping;
 use super::{Context, KernelSource, Offer};
 use crate::code::names;
 use crate::code::ptx::thread_index::Extent;
-use crate::code::source::{LaunchSite, SourceFile, TextEdit};
+use crate::code::source::{EditSet, LaunchSite, Overlap, SourceFile};
 use crate::hardware::shape::Dim3;
 use crate::tuning::settings::{Edit, Lever, Settings};
 
@@ -53,10 +53,10 @@ pub fn can_repeat_argument(context: &Context, parameter: Option<usize>) -> bool 
     })
 }
 
-pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Vec<TextEdit> {
+pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Result<EditSet, Overlap> {
     let regrouped = settings.block().and_then(|block| Some((Regrouping::of(context).ok()?, block)));
     if regrouped.is_none() && settings.carveout().is_none() {
-        return Vec::new();
+        return Ok(EditSet::default());
     }
     let on_gpu = format!("if (current_gpu_is({}, {}))", context.gpu.major(), context.gpu.minor());
     let mut edits = Vec::new();
@@ -83,20 +83,18 @@ pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> V
             lines.push(format!("{on_gpu} cudaFuncSetAttribute({}, cudaFuncAttributePreferredSharedMemoryCarveout, {percent});", file.text(site.kernel.clone())));
         }
         // The braces keep it one statement, as the body of a loop or an `if` must be.
-        let (indent, span) = (file.indent(site.statement.start), file.span(site.statement.clone()));
+        let indent = file.indent(site.statement.start);
         let inner = format!("\n{indent}{}", file.indent_step());
-        edits.push(file.insert(span.start, format!("{{{inner}{}{inner}", lines.join(&inner))));
-        edits.push(file.insert(span.end, format!("\n{indent}}}")));
+        let opening = format!("{{{inner}{}{inner}", lines.join(&inner));
+        edits.push(file.wrap(site.statement.clone(), opening, format!("\n{indent}}}")));
         // An earlier patch may have brought the helpers already.
         if !file.has_word("regroup_threads") {
             let place = file.preamble_end(site.statement.start);
-            edits.push(file.insert(
-                place,
-                if file.is_start(place) { format!("{HELPERS}\n") } else { format!("\n{HELPERS}") },
-            ));
+            let helpers = if file.is_start(place) { format!("{HELPERS}\n") } else { format!("\n{HELPERS}") };
+            edits.push(file.insert(place, helpers).once());
         }
     }
-    edits
+    EditSet::merged(edits)
 }
 
 fn dim3(dim: Dim3) -> String {

@@ -14,7 +14,7 @@ mod unroll;
 
 use crate::code::ptx::lines::Location;
 use crate::code::ptx::{Edits, Function, Module};
-use crate::code::source::{Definition, Signature, SourceFile, TextEdit};
+use crate::code::source::{Definition, EditSet, Line, Overlap, Signature, SourceFile};
 use crate::hardware::arch::{Arch, Limits};
 use crate::measure::capture::{Arguments, Recording};
 use crate::tuning::settings::{Lever, Settings};
@@ -122,36 +122,40 @@ impl Context<'_> {
     }
 
     /// The source edits that make `settings`, which come from offers for this kernel.
-    pub fn source_edits(&self, settings: &Settings) -> Vec<TextEdit> {
+    pub fn source_edits(&self, settings: &Settings) -> Result<EditSet, Overlap> {
         self.write(settings, false)
     }
 
     /// The same, but with a fast path that the recorded arguments do not take.
-    pub fn general_path_edits(&self, settings: &Settings) -> Vec<TextEdit> {
+    pub fn general_path_edits(&self, settings: &Settings) -> Result<EditSet, Overlap> {
         self.write(settings, true)
     }
 
-    fn write(&self, settings: &Settings, general_path: bool) -> Vec<TextEdit> {
-        let Ok(source) = self.source else { return Vec::new() };
+    fn write(&self, settings: &Settings, general_path: bool) -> Result<EditSet, Overlap> {
+        let Ok(source) = self.source else { return Ok(EditSet::default()) };
         let condition = guard::device_condition(self.ptx.target);
-        [
-            registers::write(source, settings, &condition),
-            restrict::write(self, source, settings),
+        EditSet::merged([
+            registers::write(source, settings, &condition)?,
+            restrict::write(self, source, settings)?,
             constants::write(source, settings, &condition, general_path),
-            unroll::write(source, settings, &condition),
-            inline::write(source, settings, &condition),
-            rounding::write(self, source, settings),
-            launch::write(self, source, settings),
-        ]
-        .concat()
+            unroll::write(source, settings, &condition)?,
+            inline::write(source, settings, &condition)?,
+            rounding::write(self, source, settings)?,
+            launch::write(self, source, settings)?,
+        ])
     }
 
     /// The comment above a patched kernel: where it was tuned, and what its edits assume. Of an
     /// earlier such comment it keeps the assumptions that may still hold.
-    pub fn comment(&self, settings: &Settings, tuned_on: &str, stopped_early: bool) -> Vec<TextEdit> {
+    pub fn comment(
+        &self,
+        settings: &Settings,
+        tuned_on: &str,
+        stopped_early: bool,
+    ) -> Result<EditSet, Overlap> {
         const SIGNATURE: &str = "Tuned by regtune on";
         const LIMIT: &str = "The register limit assumes";
-        let Ok(KernelSource { file, definition, .. }) = self.source else { return Vec::new() };
+        let Ok(KernelSource { file, definition, .. }) = self.source else { return Ok(EditSet::default()) };
         let tuned_on = tuned_on.replace(|c: char| c.is_control() || c == '\\', " ");
         let mut lines = vec![format!("{SIGNATURE} {tuned_on}. Tune it again after an upgrade.")];
         let threads =
@@ -171,12 +175,14 @@ impl Context<'_> {
         for (old, removal) in file.comments_above(definition.head.start) {
             let is_outdated =
                 old.starts_with(SIGNATURE) || old.starts_with(LIMIT) && settings.limit().is_some();
-            edits.extend((is_outdated || lines.iter().any(|line| line == old)).then_some(removal));
+            if is_outdated || lines.iter().any(|line| line == old) {
+                edits.push(removal);
+            }
         }
         let indent = file.indent(definition.head.start);
         let lines: Vec<String> = lines.iter().map(|line| format!("{indent}// {line}")).collect();
         edits.push(file.insert_lines(definition.head.start, &lines.join("\n")));
-        edits
+        EditSet::merged(edits)
     }
 }
 
@@ -218,20 +224,15 @@ impl KernelSource {
         )
     }
 
-    /// Puts lines first in the kernel's body, in the order in which they are asked for.
-    fn open_body_with(&self, lines: &str) -> TextEdit {
-        let (file, first) = (&self.file, self.definition.body.start);
-        let after_brace = file.tokens[first - 1].span.end;
-        let ending = if file.starts_line(first) { "" } else { "\n" };
-        file.insert(file.blank_line_end(first - 1).unwrap_or(after_brace), format!("\n{lines}{ending}"))
-    }
-
     /// Whether changing the function around this line would change other kernels too.
     fn shared_with_others(&self, (file, line): Location) -> bool {
-        let definition =
-            self.numbered.get(&file).and_then(|source| Some((source, source.definition_at_line(line)?)));
+        let definition = self
+            .numbered
+            .get(&file)
+            .and_then(|source| Some((source, source.definition_at_line(Line(line))?)));
         definition.is_none_or(|(source, definition)| {
-            let lines = (file, source.line(definition.head.start))..=(file, source.line(definition.body.end));
+            let lines =
+                (file, source.line(definition.head.start).0)..=(file, source.line(definition.body.end).0);
             let is_helper = source.path != self.file.path || definition != self.definition;
             self.lines_of_others.range(lines).next().is_some()
                 || is_helper && self.shared_files.contains(&source.path)

@@ -5,7 +5,7 @@
 use super::{Context, KernelSource, Offer, guard};
 use crate::code::ptx::{Bounds, Edits, Function, Module};
 use crate::code::ptxas_options::{MAX_REGISTERS, OVERRIDE_DIRECTIVES, PtxasOption, USAGE_LEVEL};
-use crate::code::source::TextEdit;
+use crate::code::source::{EditSet, Overlap};
 use crate::hardware::arch::Limits;
 use crate::hardware::occupancy::{Block, register_cap};
 use crate::hardware::shape::Dim3;
@@ -101,18 +101,18 @@ pub(super) fn estimate(edits: &mut Edits, entry: &Function, settings: &Settings)
     }
 }
 
-pub(super) fn write(source: &KernelSource, settings: &Settings, condition: &str) -> Vec<TextEdit> {
-    let Some(limit) = settings.limit() else { return Vec::new() };
+pub(super) fn write(source: &KernelSource, settings: &Settings, condition: &str) -> Result<EditSet, Overlap> {
+    let Some(limit) = settings.limit() else { return Ok(EditSet::default()) };
     let KernelSource { file, definition, .. } = source;
     let usable = match limit {
         Limit::MaxRegisters(_) => guard::since_toolkit(condition, 12, 4),
         _ => condition.into(),
     };
     let new = attributes(bounds(limit)).next();
-    let mut edits = guard::replace_attribute(file, &definition.head, &ATTRIBUTES, new.as_deref(), &usable);
+    let mut edits = guard::replace_attribute(file, &definition.head, &ATTRIBUTES, new.as_deref(), &usable)?;
     // Bounds on a declaration would conflict with the new ones.
     for (file, declaration, _) in source.declarations().filter(|(.., is_own)| *is_own) {
-        edits.extend(guard::replace_attribute(file, &declaration.head, &ATTRIBUTES, None, &usable));
+        edits.merge(guard::replace_attribute(file, &declaration.head, &ATTRIBUTES, None, &usable)?)?;
     }
 
     for pragma in definition.body.clone().filter(|&token| {
@@ -123,23 +123,17 @@ pub(super) fn write(source: &KernelSource, settings: &Settings, condition: &str)
             .find(|&token| file.word(token).contains("asm"))
             .unwrap_or(pragma);
         let statement = start..pragma + 3;
-        edits.push(file.replace_with_lines(
-            statement.clone(),
-            &guard::either(&usable, file.indent(start), None, Some(file.text(statement))),
-        ));
+        let lines = guard::either(&usable, file.indent(start), None, Some(file.text(statement.clone())));
+        edits.merge(file.replace_with_lines(statement, &lines))?;
     }
     if settings.uses(Lever::SharedSpilling) {
         // ptxas refuses the pragma in debug and relocatable builds.
         let allowed = guard::since_toolkit(condition, 12, 8)
             + " && \\\n    !defined(__CUDACC_DEBUG__) && !defined(__CUDACC_RDC__)";
-        edits.push(source.open_body_with(&guard::either(
-            &allowed,
-            &source.body_indent(),
-            Some(SHARED_SPILLING_STATEMENT),
-            None,
-        )));
+        let lines = guard::either(&allowed, &source.body_indent(), Some(SHARED_SPILLING_STATEMENT), None);
+        edits.merge(file.open_body_with(definition, &lines))?;
     }
-    edits
+    Ok(edits)
 }
 
 /// The options that the program was built with, less those that would defeat the settings.

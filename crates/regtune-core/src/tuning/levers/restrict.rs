@@ -6,7 +6,7 @@
 
 use super::{Context, KernelSource, Offer};
 use crate::code::ptx::{Edits, Function, Module};
-use crate::code::source::TextEdit;
+use crate::code::source::{EditSet, Overlap};
 use crate::tuning::settings::{Edit, Lever, Settings};
 
 pub const ASSUMPTION: &str =
@@ -65,9 +65,12 @@ fn unrestricted(context: &Context, source: &KernelSource) -> Vec<(usize, usize)>
         .collect()
 }
 
-pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Vec<TextEdit> {
-    let names = settings.uses(Lever::Restrict).then(|| unrestricted(context, source)).into_iter().flatten();
-    names.map(|(_, name)| source.file.insert(source.file.tokens[name].span.start, "__restrict__ ")).collect()
+pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Result<EditSet, Overlap> {
+    if !settings.uses(Lever::Restrict) {
+        return Ok(EditSet::default());
+    }
+    let pointers = unrestricted(context, source).into_iter();
+    EditSet::merged(pointers.map(|(_, name)| source.file.prefix(name, "__restrict__ ")))
 }
 
 /// Sends loads through the read-only cache, as the compiler would.

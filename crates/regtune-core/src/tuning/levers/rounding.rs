@@ -2,7 +2,7 @@
 //! the fast math intrinsics. They are tried only under a tolerance, and only in the kernel's body.
 
 use super::{Context, KernelSource, Offer};
-use crate::code::source::{Kind, TextEdit};
+use crate::code::source::{EditSet, Kind, Overlap};
 use crate::tuning::settings::{Edit, Lever, Settings};
 
 /// Each has an intrinsic that is named like it, with `__` in front. That of `powf` is left out,
@@ -14,13 +14,14 @@ const EDITS: [Edit; 3] = [Edit::Reciprocals, Edit::FloatLiterals, Edit::FastMath
 
 pub fn offers(context: &Context) -> [Offer; 3] {
     EDITS.map(|edit| {
-        let has_work =
-            context.source.is_ok_and(|source| !write(context, source, &edit.clone().into()).is_empty());
+        let has_work = context.source.is_ok_and(|source| {
+            write(context, source, &edit.clone().into()).is_ok_and(|edits| edits.changes(&source.file.path))
+        });
         Offer::new(edit.lever(), has_work.then_some(edit)).hindered(context.unseen_instances())
     })
 }
 
-pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Vec<TextEdit> {
+pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Result<EditSet, Overlap> {
     let KernelSource { file, definition, .. } = source;
     let mut edits = Vec::new();
     let declares_doubles =
@@ -35,7 +36,7 @@ pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> V
         // A guard such as 1e-60 would become 0.
         let is_double = number.is_some_and(|number| number == 0.0 || (number as f32).is_normal());
         if settings.uses(Lever::FloatLiterals) && is_float_code && is_double {
-            edits.push(file.insert(file.tokens[token].span.end, "f"));
+            edits.push(file.suffix(token, "f"));
         }
         if settings.uses(Lever::FastMath)
             && file.word(token + 1) == "("
@@ -51,11 +52,11 @@ pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> V
     if settings.uses(Lever::Reciprocals) {
         edits.extend(reciprocals(context, source));
     }
-    edits
+    EditSet::merged(edits)
 }
 
 /// `/ dx` becomes `* (1 / dx)`, whose division the compiler then makes once for all its uses.
-fn reciprocals(context: &Context, source: &KernelSource) -> Vec<TextEdit> {
+fn reciprocals(context: &Context, source: &KernelSource) -> Vec<EditSet> {
     let KernelSource { file, definition, .. } = source;
     let instances = context.instances();
     let is_float = |index: usize| {
@@ -88,10 +89,7 @@ fn reciprocals(context: &Context, source: &KernelSource) -> Vec<TextEdit> {
                 || matches!(file.word(token), "(" | ")" | "*" | "+" | "-" | "/")
         };
         if slash > done_until && (slash + 1..=last).any(is_uniform) && (slash + 1..=last).all(is_allowed) {
-            edits.extend([
-                file.replace(slash..slash + 1, "* (1 /"),
-                file.insert(file.tokens[last].span.end, ")"),
-            ]);
+            edits.push(file.wrap(slash..last + 1, "* (1 ", ")"));
             done_until = last;
         }
     }

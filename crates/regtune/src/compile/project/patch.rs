@@ -2,7 +2,7 @@
 
 use super::{Project, TranslationUnit};
 use anyhow::Result;
-use regtune_core::code::source::{SourceFile, TextEdit};
+use regtune_core::code::source::{EditSet, Overlap, SourceFile};
 use similar::TextDiff;
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -11,17 +11,18 @@ use std::sync::Arc;
 
 #[derive(Clone, Default)]
 pub struct Patch {
-    pub edits: Vec<TextEdit>,
+    pub edits: EditSet,
     /// The units that include the edited files.
     pub units: Vec<Arc<TranslationUnit>>,
 }
 
 impl Patch {
-    pub fn extend(&mut self, other: &Self) {
-        self.edits.extend_from_slice(&other.edits);
+    pub fn extend(&mut self, other: &Self) -> Result<(), Overlap> {
+        self.edits.merge(other.edits.clone())?;
         for unit in &other.units {
             self.units.extend((!self.units.iter().any(|own| Arc::ptr_eq(own, unit))).then(|| unit.clone()));
         }
+        Ok(())
     }
 
     /// Each edited file with its new contents, in the order of their paths.
@@ -34,7 +35,7 @@ impl Patch {
             .collect();
         files
             .into_values()
-            .filter(|file| self.edits.iter().any(|edit| edit.path == file.path))
+            .filter(|file| self.edits.changes(&file.path))
             .map(|file| (file, file.edited(&self.edits)))
     }
 
@@ -42,7 +43,7 @@ impl Patch {
     pub fn diff(&self, project: &Project) -> Result<Vec<u8>> {
         let mut diff = Vec::new();
         for (file, new) in self.files() {
-            let (path, old) = (file.path.strip_prefix(project.tree())?, file.edited(&[]));
+            let (path, old) = (file.path.strip_prefix(project.tree())?, file.edited(&EditSet::default()));
             writeln!(diff, "--- {}\n+++ {}", header_name("a", path), header_name("b", path))?;
             TextDiff::from_lines(&old[..], &new[..]).unified_diff().to_writer(&mut diff)?;
         }

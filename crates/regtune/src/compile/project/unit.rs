@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use regex::Regex;
 use regtune_core::code::names::{self, unqualified};
 use regtune_core::code::ptx::Module;
-use regtune_core::code::source::{SourceFile, TextEdit};
+use regtune_core::code::source::{EditSet, Line, SourceFile};
 use regtune_core::hardware::arch::Arch;
 use regtune_core::tuning::levers::KernelSource;
 use std::collections::{BTreeSet, HashMap};
@@ -28,7 +28,7 @@ pub struct TranslationUnit {
     inputs: Vec<PathBuf>,
     /// Those of them that a patch can change.
     pub files: Vec<Arc<SourceFile>>,
-    compiled: Mutex<HashMap<Vec<TextEdit>, CompiledSource>>,
+    compiled: Mutex<HashMap<EditSet, CompiledSource>>,
 }
 
 /// A symbol's name without the part that depends on where its file was compiled.
@@ -132,7 +132,7 @@ impl TranslationUnit {
             ))?
             .clone();
         let definition = file
-            .definition_at_line(line)
+            .definition_at_line(Line(line))
             .filter(|definition| file.word(definition.name) == unqualified(kernel))
             .ok_or(format!("its definition at {path}:{line} is made by a macro"))?;
         let others = lined.entries().filter(|entry| lined.location(entry) != location);
@@ -149,7 +149,7 @@ impl TranslationUnit {
     }
 
     /// The PTX of the edited source, under the names that the program has.
-    pub fn ptx(&self, edits: &[TextEdit], shipped: &Module) -> Result<CompiledSource> {
+    pub fn ptx(&self, edits: &EditSet, shipped: &Module) -> Result<CompiledSource> {
         if let Some(known) = self.compiled.lock().expect("no holder panics").get(edits) {
             return Ok(known.clone());
         }
@@ -161,7 +161,7 @@ impl TranslationUnit {
             Ok(()) => Ok(Arc::new(renamed(&String::from_utf8_lossy(&fs::read(path)?), shipped)?)),
             Err(complaint) => Err(first_error(&complaint)),
         };
-        self.compiled.lock().expect("no holder panics").insert(edits.to_vec(), compiled.clone());
+        self.compiled.lock().expect("no holder panics").insert(edits.clone(), compiled.clone());
         Ok(compiled)
     }
 
@@ -169,7 +169,7 @@ impl TranslationUnit {
     /// path, so that relative includes work as they do for the user.
     pub fn in_overlay(
         &self,
-        edits: &[TextEdit],
+        edits: &EditSet,
         run: impl FnOnce(&Compile, &Path, &dyn Fn(&str) -> OsString) -> Result<Outcome>,
     ) -> Result<Outcome> {
         let overlay = process::scratch_folder()?;

@@ -49,7 +49,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
          unroll 16 at blur.cuh:26, __forceinline__ weight, reciprocals, float literals, fast math"
     );
     let patch = found.patch(&all);
-    for edits in [&patch.edits, &found.context().general_path_edits(&all)] {
+    for edits in [&patch.edits, &found.context().general_path_edits(&all).unwrap()] {
         let edited = found.unit.ptx(edits, &shipped).unwrap().unwrap();
         let entry = edited.function(&found.name).unwrap();
         assert!(
@@ -127,13 +127,7 @@ fn block_shapes_are_offered_only_with_a_proof() {
 
     let offset = find("offset_guard", [4, 1, 1], [310, 1, 1]);
     let settings = Edit::Block([320, 1, 1].into()).into();
-    assert!(
-        offset
-            .context()
-            .source_edits(&settings)
-            .iter()
-            .any(|edit| edit.text.contains("dim3(310), dim3(320), (n) - 3LL);"))
-    );
+    assert!(offset.edited(&settings).contains("dim3(310), dim3(320), (n) - 3LL);"));
     assert_eq!(
         Regrouping::of(&offset.context())
             .unwrap()

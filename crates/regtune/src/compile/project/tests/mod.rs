@@ -5,6 +5,7 @@ mod levers;
 
 use super::*;
 use regtune_core::code::ptx::Module;
+use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::Arch;
 use regtune_core::hardware::occupancy::Block;
 use regtune_core::measure::capture::{Arguments, Recording, Shape};
@@ -139,9 +140,9 @@ impl Found {
     }
 
     fn patch(&self, settings: &Settings) -> Patch {
-        let comment = self.context().comment(settings, "a GPU", false);
+        let comment = self.context().comment(settings, "a GPU", false).unwrap();
         Patch {
-            edits: [comment, self.context().source_edits(settings)].concat(),
+            edits: EditSet::merged([comment, self.context().source_edits(settings).unwrap()]).unwrap(),
             units: vec![self.unit.clone()],
         }
     }
