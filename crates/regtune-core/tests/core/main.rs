@@ -6,6 +6,7 @@ mod logs;
 mod mutations;
 mod names;
 mod occupancy;
+mod source;
 
 fn data(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/data/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()

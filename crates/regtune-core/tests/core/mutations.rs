@@ -19,7 +19,7 @@ arch = sm_90
 ";
 
 /// One of the originals, with a few runs of bytes overwritten, copied or removed.
-fn damaged(originals: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+pub fn damaged(originals: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
     let extreme = select(vec![0, 1, 0x7f, 0x80, 0xff, b'9', b'\n']);
     let edit = (0..8_u8, any::<Index>(), any::<Index>(), 1..12_usize, prop_oneof![extreme, any::<u8>()]);
     (select(originals), prop::collection::vec(edit, 1..6)).prop_map(|(mut file, edits)| {

@@ -7,6 +7,7 @@ use std::ops::Range;
 pub struct Definition {
     /// What stands before the name: `template <...> static __global__ void`.
     pub head: Range<usize>,
+    /// For an operator, the keyword `operator`.
     pub name: usize,
     /// Inside the parentheses.
     pub parameter_list: Range<usize>,
@@ -53,44 +54,27 @@ pub struct Parameter {
 }
 
 impl SourceFile {
-    /// Those outside any other function.
-    pub fn definitions(&self) -> Vec<Definition> {
-        let (mut found, mut at) = (Vec::new(), 0);
-        while at < self.tokens.len() {
-            let definition = self.definition_with_body_at(at);
-            at = definition.as_ref().map_or(at, |definition| definition.body.end) + 1;
-            found.extend(definition);
-        }
-        found
-    }
-
     pub fn definition_at_line(&self, line: Line) -> Option<Definition> {
-        let mut definitions = self.definitions().into_iter();
-        definitions.find(|definition| self.lines(definition.head.start, definition.body.end).contains(&line))
+        let holds_line =
+            |definition: &&Definition| self.lines(definition.head.start, definition.body.end).contains(&line);
+        self.definitions().iter().find(holds_line).cloned()
     }
 
-    fn definition_with_body_at(&self, brace: usize) -> Option<Definition> {
-        let is_trailing = |token: &usize| {
-            matches!(self.word(*token), "const" | "noexcept" | "override")
-                || self.tokens[*token].kind == Kind::Directive
+    /// `weight`, or `operator()`.
+    pub fn function_name(&self, definition: &Definition) -> &str {
+        match self.word(definition.name) {
+            "operator" => self.text(definition.name..definition.parameter_list.start - 1),
+            name => name,
+        }
+    }
+
+    pub(super) fn head_before(&self, name: usize) -> Range<usize> {
+        let ends_something_else = |&token: &usize| match self.word(token) {
+            ";" | "{" | "}" => true,
+            ":" => token > 0 && matches!(self.word(token - 1), "public" | "protected" | "private"),
+            _ => false,
         };
-        let closing = (0..brace).rev().find(|token| self.word(brace) != "{" || !is_trailing(token))?;
-        let opening =
-            self.partner(closing).filter(|_| self.word(brace) == "{" && self.word(closing) == ")")?;
-        let name = self.name_before(opening)?;
-        Some(Definition {
-            head: self.head_before(name),
-            name,
-            parameter_list: opening + 1..closing,
-            body: brace + 1..self.partner(brace)?,
-        })
-    }
-
-    fn head_before(&self, name: usize) -> Range<usize> {
-        let start = (0..name)
-            .rev()
-            .find(|&token| matches!(self.word(token), ";" | "{" | "}"))
-            .map_or(0, |token| token + 1);
+        let start = (0..name).rfind(ends_something_else).map_or(0, |token| token + 1);
         (start..name).find(|&token| self.tokens[token].kind != Kind::Directive).unwrap_or(name)..name
     }
 
@@ -156,15 +140,5 @@ impl SourceFile {
             Some(Parameter { name, declaration: tokens.start..end })
         };
         self.split_at_commas(definition.parameter_list.clone(), true).into_iter().map(parameter).collect()
-    }
-
-    /// The `for`, `while` or `do` whose condition is on this line.
-    pub fn loop_at_line(&self, line: Line) -> Option<usize> {
-        let keyword = (0..self.tokens.len()).rev().find(|&token| {
-            matches!(self.word(token), "for" | "while")
-                && self.partner(token + 1).is_some_and(|closing| self.lines(token, closing).contains(&line))
-        })?;
-        let before_body = keyword.checked_sub(1).and_then(|brace| self.partner(brace)?.checked_sub(1));
-        Some(before_body.filter(|&token| self.word(token) == "do").unwrap_or(keyword))
     }
 }

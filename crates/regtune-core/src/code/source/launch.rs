@@ -1,6 +1,6 @@
 //! Launches that are written `name<<<grid, block>>>(arguments);`. All positions are token numbers.
 
-use super::{Kind, SourceFile};
+use super::{Kind, NodeKind, SourceFile};
 use std::ops::Range;
 
 #[derive(Clone, Debug)]
@@ -15,7 +15,8 @@ pub struct LaunchSite {
 }
 
 impl SourceFile {
-    /// The launches of `name` that are statements of their own, outside macros.
+    /// The launches of `name` that are statements of their own, outside macros. Tokens find them,
+    /// so that one is not overlooked where the code around it cannot be parsed.
     pub fn launch_sites(&self, name: &str) -> Vec<LaunchSite> {
         (0..self.tokens.len())
             .filter(|&token| self.is_triple(token, "<"))
@@ -41,9 +42,8 @@ impl SourceFile {
         let is_statement = matches!(self.word(before), ";" | "{" | "}" | ")" | ":" | "else" | "do")
             && self.word(end + 1) == ";";
         let is_plain = (start..end).all(|token| self.tokens[token].kind != Kind::Directive);
-        // `>>` and `<` may be arithmetic here, so a comma inside template arguments is misread, and fails to compile.
-        let [grid, block, ..] = &self.split_at_commas(opening + 3..closing, false)[..] else { return None };
-        let arguments = self.split_at_commas(closing + 4..end, false);
+        let [grid, block, ..] = &self.split_expressions(opening + 3..closing)[..] else { return None };
+        let arguments = self.split_expressions(closing + 4..end);
         (is_statement && is_plain && !grid.is_empty() && !block.is_empty()).then(|| LaunchSite {
             statement: start..end + 2,
             kernel: start..opening,
@@ -53,16 +53,18 @@ impl SourceFile {
         })
     }
 
-    /// Whether evaluating the tokens a second time can change nothing: no call and no assignment.
-    pub fn is_pure(&self, tokens: Range<usize>) -> bool {
-        let has_effect = |token: usize| {
-            let word = self.word(token);
-            let is_call = word == "("
-                && token > tokens.start
-                && (self.tokens[token - 1].kind == Kind::Word
-                    || matches!(self.word(token - 1), ">" | ")" | "]"));
-            is_call || matches!(word, "++" | "--") || word.ends_with('=') && !matches!(word, "==" | "!=")
+    /// `<` may be a comparison here, so only the tree tells which commas are between template arguments.
+    fn split_expressions(&self, tokens: Range<usize>) -> Vec<Range<usize>> {
+        let is_within_name = |comma| {
+            self.node_at(comma).is_ok_and(|node| matches!(node.kind(), NodeKind::Name | NodeKind::Type))
         };
-        !tokens.is_empty() && !tokens.clone().any(has_effect)
+        let mut expressions: Vec<Range<usize>> = Vec::new();
+        for part in self.split_at_commas(tokens, false) {
+            match expressions.last_mut() {
+                Some(last) if is_within_name(last.end) => last.end = part.end,
+                _ => expressions.push(part),
+            }
+        }
+        expressions
     }
 }

@@ -1,23 +1,30 @@
 //! Finds kernels, loops and launches in CUDA source, and edits it without disturbing the rest.
 //!
-//! It works on tokens. The compiler's line information says where to look, and every edit is
-//! compiled before it is used, so a construct that is misread costs a variant and nothing more.
+//! Tokens give the heads and braces of functions, and a tree gives what is inside a body. The
+//! compiler's line information says where to look, and every edit is compiled before it is used.
 
 mod definition;
 mod edit_set;
 mod editing;
+mod expressions;
 mod launch;
+mod loops;
+mod outline;
 mod position;
 mod tokens;
+mod tree;
 
 pub use definition::{Definition, Parameter, Signature};
 pub use edit_set::{EditSet, Overlap};
 pub use launch::LaunchSite;
 pub use position::{Line, Offset};
 pub use tokens::{Kind, Token};
+pub use tree::{Node, NodeKind, Role, Unreadable};
 
+use outline::Outline;
 use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 pub struct SourceFile {
     pub path: PathBuf,
@@ -27,6 +34,7 @@ pub struct SourceFile {
     /// For each bracket token, its partner.
     partners: Vec<Option<usize>>,
     line_starts: Vec<usize>,
+    outline: OnceLock<Outline>,
 }
 
 impl SourceFile {
@@ -37,7 +45,14 @@ impl SourceFile {
             .into_iter()
             .chain(text.match_indices('\n').map(|(at, _)| at + 1))
             .collect();
-        Self { partners: tokens::partners(&text, &tokens), path, text, tokens, line_starts }
+        Self {
+            partners: tokens::partners(&text, &tokens),
+            path,
+            text,
+            tokens,
+            line_starts,
+            outline: OnceLock::new(),
+        }
     }
 
     /// The text of a token; empty past the end.

@@ -18,7 +18,7 @@ pub fn offer(context: &Context) -> Offer {
             file.definition_at_line(Line(at.1)).filter(|definition| *definition != source.definition)?;
         Some(Edit::Inline {
             at: (at.0, file.line(definition.name).0),
-            function: file.word(definition.name).into(),
+            function: file.function_name(&definition).into(),
             forced,
         })
     };
@@ -34,9 +34,12 @@ pub fn offer(context: &Context) -> Offer {
         for definition in file.definitions() {
             let lines = (number, file.line(definition.name).0)..=(number, file.line(definition.body.end).0);
             let instructions: usize = by_line.range(lines.clone()).map(|(_, count)| count).sum();
+            // The uses of an operator do not name it, so it counts as having none.
             let uses = || {
-                (0..file.tokens.len()).filter(|&token| file.word(token) == file.word(definition.name)).count()
-                    - 1
+                (0..file.tokens.len())
+                    .filter(|&token| file.word(token) == file.function_name(definition))
+                    .count()
+                    .saturating_sub(1)
             };
             if instructions >= LEAST_INSTRUCTIONS && !called.iter().any(|at| lines.contains(at)) && uses() > 1
             {

@@ -13,12 +13,23 @@ const MOST_INSTRUCTIONS: usize = 2500;
 
 pub fn offer(context: &Context) -> Offer {
     let Ok(source) = context.source else { return Offer::none(Lever::Unroll) };
-    let editable = context.ptx.innermost_loops(context.entry).into_iter().filter_map(|(at, instructions)| {
-        let file = source.numbered.get(&at.0).filter(|_| !source.shared_with_others(at))?;
-        let line = file.line(file.loop_at_line(Line(at.1))?).0;
-        Some(((at.0, line), format!("{}:{line}", file.path.file_name()?.display()), instructions))
-    });
-    let mut loops: Vec<_> = editable.collect();
+    let (mut loops, mut unreadable) = (Vec::new(), None);
+    for (at, instructions) in context.ptx.innermost_loops(context.entry) {
+        let Some(file) = source.numbered.get(&at.0).filter(|_| !source.shared_with_others(at)) else {
+            continue;
+        };
+        match file.loop_tested_at(Line(at.1)) {
+            Ok(Some(keyword)) => {
+                let (name, Line(line)) = (file.path.file_name().unwrap_or_default(), file.line(keyword));
+                loops.push(((at.0, line), format!("{}:{line}", name.display()), instructions));
+            }
+            Ok(None) => {}
+            Err(error) => unreadable = unreadable.or(Some(error)),
+        }
+    }
+    if loops.is_empty() {
+        return Offer::none(Lever::Unroll).hindered(unreadable.map(|error| error.to_string()));
+    }
     loops.dedup_by_key(|(at, ..)| *at);
     loops.sort_by_key(|&(.., instructions)| std::cmp::Reverse(instructions));
     loops.truncate(MOST_LOOPS);
@@ -36,9 +47,7 @@ pub fn write(source: &KernelSource, settings: &Settings, condition: &str) -> Res
     let write_one = |edit: &Edit| {
         let Edit::Unroll { at: (file, line), factor, .. } = edit else { return None };
         let file = &source.numbered[file];
-        let keyword = (0..file.tokens.len()).rev().find(|&token| {
-            file.line(token) == Line(*line) && matches!(file.word(token), "for" | "while" | "do")
-        })?;
+        let keyword = file.loop_starting_at(Line(*line))?;
         let old = Some(keyword - 1)
             .filter(|&token| file.directive_name(token) == "pragma" && file.word(token).contains("unroll"));
         let lines = guard::either(

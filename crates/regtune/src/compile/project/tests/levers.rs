@@ -194,6 +194,30 @@ fn a_helper_that_other_kernels_use_is_left_alone() {
 }
 
 #[test]
+fn a_loop_in_an_operator_is_unrolled() {
+    let source =
+        "struct Sum { __device__ auto operator()(const float *in, int n) const -> float { float s = 0;
+                  for (int i = 0; i < n; ++i) s += in[i];\n return s; } };
+                  __global__ void total(float *out, int n) { *out = Sum{}(out, n); }";
+    let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+    let found =
+        Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "total", [1; 3], [32, 1, 1], &[]);
+    assert_eq!(found.offer(Lever::Unroll).choices[0].to_string(), "unroll 16 at k.cu:2");
+}
+
+#[test]
+fn code_that_cannot_be_parsed_hinders_the_levers_that_need_it() {
+    let source = "#define RUN(code) code
+                  __global__ void scale(float *x, int n, float dx) { *x *= 0.5;
+                  x[1] = 1 RUN(+ *x / dx); }";
+    let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+    let found =
+        Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "scale", [1; 3], [32, 1, 1], &[]);
+    assert_eq!(found.offer(Lever::Reciprocals).hindrance.unwrap(), "the code at k.cu:3 cannot be parsed");
+    assert!(found.edited(&Edit::FloatLiterals.into()).contains("0.5f"));
+}
+
+#[test]
 fn what_only_looks_like_the_kernel_is_left_alone() {
     let source = "#define UNARY(name) __global__ void name(float *x) { x[blockIdx.x * blockDim.x + threadIdx.x] *= 2; }
         UNARY(made)
