@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
-use std::{env, fs};
+use std::{env, fs, iter};
 
 pub const INSTALL_HINT: &str = "Point --toolkit or CUDA_HOME at a CUDA toolkit, or install one with: \
                                 pip install \"cuda-toolkit[nvcc,cccl,cupti]==13.0.3\" nvidia-cuda-nvdisasm";
@@ -15,7 +15,8 @@ pub const INSTALL_HINT: &str = "Point --toolkit or CUDA_HOME at a CUDA toolkit, 
 const LIBRARY_FOLDERS: [&str; 5] =
     ["lib", "lib64", "extras/CUPTI/lib64", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"];
 
-/// The places that may hold a toolkit, best first. Each tool comes from the first that has it.
+/// The places that may hold a toolkit, best first. Tools of different releases may not work together,
+/// so all come from the [main](Self::main_root) one, and from another only if that lacks them.
 pub struct Toolkit {
     roots: Vec<PathBuf>,
     /// The user named the folder, so no other is searched.
@@ -45,7 +46,7 @@ impl Toolkit {
 
     /// The path of a program such as `ptxas`.
     pub fn tool(&self, name: &str) -> Result<PathBuf> {
-        self.find(name, |root| Some(root.join("bin").join(name)).filter(|tool| tool.is_file()))
+        self.find(name, |root| tool_in(root, name))
     }
 
     pub fn cupti(&self) -> Result<PathBuf> {
@@ -58,14 +59,24 @@ impl Toolkit {
         })
     }
 
+    /// Python is asked for its packages only if the iterator gets that far.
+    fn all_roots(&self) -> impl Iterator<Item = &PathBuf> {
+        let packages = iter::once_with(|| if self.chosen { &[] } else { python_packages() });
+        self.roots.iter().chain(packages.flatten())
+    }
+
+    /// The first with nvcc, because its PTX needs a ptxas that is as new. Without any, the first with ptxas.
+    fn main_root(&self) -> Option<&PathBuf> {
+        let first_with = |name| self.all_roots().find(|root| tool_in(root, name).is_some());
+        first_with("nvcc").or_else(|| first_with("ptxas"))
+    }
+
     fn find(&self, what: &str, look_in: impl Fn(&Path) -> Option<PathBuf>) -> Result<PathBuf> {
-        if let Some(found) = self.roots.iter().find_map(|root| look_in(root)) {
-            return Ok(found);
-        }
-        if self.chosen {
+        let found = self.main_root().into_iter().chain(self.all_roots()).find_map(|root| look_in(root));
+        if found.is_none() && self.chosen {
             bail!("{what} is not in {}. {INSTALL_HINT}", self.roots[0].display());
         }
-        python_packages().iter().find_map(|root| look_in(root)).with_context(|| {
+        found.with_context(|| {
             let is_wrong = |name| Some(format!(" {name} is {}, which lacks it.", env::var_os(name).filter(|value| !value.is_empty())?.display()));
             let named: String = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(is_wrong).collect();
             format!("{what} was not found through CUDA_HOME, CUDA_PATH, PATH or NVIDIA's Python packages.{named} {INSTALL_HINT}")
@@ -96,6 +107,10 @@ impl Toolkit {
             fs::read(&fatbin).with_context(|| format!("nvcc wrote no device code for {}", source.display()));
         Ok((code?, complaint.into_owned()))
     }
+}
+
+fn tool_in(root: &Path, name: &str) -> Option<PathBuf> {
+    Some(root.join("bin").join(name)).filter(|tool| tool.is_file())
 }
 
 /// Whether these flags for nvcc say what to compile for.

@@ -140,6 +140,43 @@ fn doctor_finds_a_gpu_and_a_driver_that_is_too_old_for_the_toolkit() {
     assert!(doctor("--toolkit future")["advice"].to_string().contains("cannot run code from CUDA 99"));
 }
 
+/// What `doctor` reports if `CUDA_HOME` has the tools `first`, and `CUDA_PATH` those of `second`.
+fn doctor_with_two_toolkits(first: &[(&str, &str)], second: &[(&str, &str)]) -> Value {
+    let workspace = Workspace::new();
+    let mut command = workspace.regtune("doctor --json");
+    for (variable, tools) in [("CUDA_HOME", first), ("CUDA_PATH", second)] {
+        for (tool, version) in tools {
+            workspace.write_script(&format!("{variable}/bin/{tool}"), &format!("echo V{version}"));
+        }
+        command.env(variable, workspace.path(variable));
+    }
+    command.run().json()
+}
+
+#[test]
+fn tools_come_from_the_toolkit_of_nvcc_unless_it_lacks_them() {
+    let report = doctor_with_two_toolkits(
+        &[("ptxas", "12.9.1"), ("nvdisasm", "12.9.1")],
+        &[("nvcc", "13.0.2"), ("ptxas", "13.0.2")],
+    );
+    let versions = ["nvcc", "ptxas", "nvdisasm"].map(|tool| &report["found"][tool]["version"]);
+    assert_eq!(versions, ["13.0.2", "13.0.2", "12.9.1"]);
+    assert_eq!(report["source"]["ready"], true);
+}
+
+#[test]
+fn doctor_says_when_ptxas_is_too_old_for_nvcc() {
+    let report = doctor_with_two_toolkits(&[("nvcc", "13.0.2")], &[("ptxas", "12.9.1")]);
+    assert!(report["advice"].to_string().contains("ptxas 12.9 cannot assemble what nvcc 13.0 compiles"));
+    assert_eq!(
+        (&report["source"]["ready"], &report["source"]["missing"]),
+        (&json!(false), &json!(["ptxas"]))
+    );
+
+    let newer = doctor_with_two_toolkits(&[("nvcc", "12.9.1")], &[("ptxas", "13.0.2")]);
+    assert_eq!(newer["source"]["ready"], true);
+}
+
 #[test]
 fn a_program_that_pip_installed_finds_the_tools_beside_it() {
     for site in ["env/lib/python3.12/site-packages", "env"] {

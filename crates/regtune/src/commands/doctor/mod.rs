@@ -71,11 +71,16 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         let missing: Vec<Part> = needs.iter().copied().filter(|part| survey.found[part].is_none()).collect();
         Readiness { name, ready: missing.is_empty(), missing }
     };
+    let mut source = readiness((".cu files", SOURCE_NEEDS));
+    if survey.is_ptxas_older_than_nvcc {
+        source.ready = false;
+        source.missing.push(Part::Ptxas);
+    }
     let report = Report {
         format_version: FORMAT_VERSION,
         version: env!("CARGO_PKG_VERSION"),
         commands: NEEDS.map(readiness).into(),
-        source: readiness((".cu files", SOURCE_NEEDS)),
+        source,
         found: survey.found,
         devices: survey.devices,
         advice: survey.advice,

@@ -41,16 +41,28 @@ pub struct Found {
     pub path: Option<String>,
 }
 
+impl Found {
+    /// 13.0.88 is of release (13, 0).
+    fn release(&self) -> Option<(u32, u32)> {
+        let mut numbers = self.version.as_ref()?.split('.');
+        Some((numbers.next()?.parse().ok()?, numbers.next()?.parse().ok()?))
+    }
+}
+
+#[derive(Default)]
 pub struct Survey {
     /// Every part, and none where it is missing or does not work.
     pub found: BTreeMap<Part, Option<Found>>,
     pub devices: Vec<DeviceInfo>,
+    /// Then it refuses the PTX that nvcc writes.
+    pub is_ptxas_older_than_nvcc: bool,
     pub advice: Vec<String>,
 }
 
 pub fn survey(toolkit: &Toolkit) -> Survey {
-    let mut survey = Survey { found: BTreeMap::new(), devices: Vec::new(), advice: Vec::new() };
+    let mut survey = Survey::default();
     survey.look_at_toolkit(toolkit);
+    survey.compare_releases();
     survey.look_at_host_compiler();
     survey.look_at_driver();
     survey
@@ -73,6 +85,23 @@ impl Survey {
         self.found.insert(Part::Cupti, cupti);
         if self.found.values().any(Option::is_none) {
             self.advice.push(toolkit::INSTALL_HINT.into());
+        }
+    }
+
+    fn release_of(&self, part: Part) -> Option<(u32, u32)> {
+        self.found[&part].as_ref()?.release()
+    }
+
+    fn compare_releases(&mut self) {
+        let (Some(nvcc), Some(ptxas)) = (self.release_of(Part::Nvcc), self.release_of(Part::Ptxas)) else {
+            return;
+        };
+        if ptxas < nvcc {
+            self.is_ptxas_older_than_nvcc = true;
+            self.advice.push(format!(
+                "ptxas {}.{} cannot assemble what nvcc {}.{} compiles. Point --toolkit or CUDA_HOME at a toolkit that has both.",
+                ptxas.0, ptxas.1, nvcc.0, nvcc.1
+            ));
         }
     }
 
@@ -108,8 +137,7 @@ impl Survey {
         models.dedup();
         self.found.insert(Part::Gpu, (!models.is_empty()).then(|| described(models.join(", "))));
 
-        let ptxas = self.found[&Part::Ptxas].as_ref().and_then(|ptxas| ptxas.version.as_deref());
-        let needed = ptxas.and_then(|version| version.split('.').next()?.parse::<u32>().ok());
+        let needed = self.release_of(Part::Ptxas).map(|(major, _)| major);
         if let Some((needed, (major, _))) = needed.zip(cuda).filter(|(needed, (major, _))| needed > major) {
             self.advice.push(format!(
                 "This driver cannot run code from CUDA {needed}, so `tune` will fail. \
