@@ -64,9 +64,17 @@ pub fn family(name: &str) -> String {
     without_nesting(&qualified(name), 0, "")
 }
 
-/// The name with its parameters, less what changes with the build folder or the toolkit. `name` may have been
-/// demangled already.
-pub fn stable(name: &str) -> String {
+/// The declaration, less the scope that nvcc names after the folder of the build. It pairs the kernels of
+/// two builds by one toolkit. The keys of shards' results are made from it, so its result must not change.
+pub fn stable_across_folders(symbol: &str) -> String {
+    static FILE_SCOPE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"_INTERNAL_?\w+::").expect("the pattern is valid"));
+    FILE_SCOPE.replace_all(&demangle(symbol), "").into_owned()
+}
+
+/// Leaves out more than [`stable_across_folders`]: also the versions of libraries, and what demanglers spell
+/// differently. `name` may have been demangled already. Baselines store it, so its result must not change.
+pub fn stable_across_toolkits(name: &str) -> String {
     // nvcc names the scopes of a file's private things after a hash of its path, and at times its process id.
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         let scopes = r"\(anonymous namespace\)::|<unnamed>::|\b(?:_INTERNAL|_GLOBAL__N)_\w+::";
@@ -80,7 +88,7 @@ pub fn stable(name: &str) -> String {
     text.replace(" >", ">").replace(char::is_control, "\u{fffd}")
 }
 
-/// A [`stable`] name less what an edit nearby changes too: parameter lists, and the numbers of lambdas.
+/// A [`stable_across_toolkits`] name less what an edit nearby changes too: parameter lists, and the numbers of lambdas.
 pub fn lineage(stable: &str) -> String {
     let mut depth = 0_usize;
     let outside_parentheses = |&c: &char| {

@@ -1,4 +1,6 @@
-use regtune_core::code::names::{demangle, family, lineage, short, stable};
+use regtune_core::code::names::{
+    demangle, family, lineage, short, stable_across_folders, stable_across_toolkits,
+};
 
 #[test]
 fn names_are_demangled_shortened_and_grouped() {
@@ -59,10 +61,22 @@ fn stable_names_do_not_depend_on_the_folder_or_the_toolkit() {
         ("void f<cuda::std::__4::plus<void> >()", "f<cuda::std::plus<void>>()"),
         ("__nv_static_5_abcde_plain", "plain"),
     ] {
-        assert_eq!(stable(symbol), expected);
+        assert_eq!(stable_across_toolkits(symbol), expected);
     }
-    let unreadable = |module| stable(&format!("_ZN42_GLOBAL__N__{module}6hiddenE?"));
+    let unreadable = |module| stable_across_toolkits(&format!("_ZN42_GLOBAL__N__{module}6hiddenE?"));
     assert_eq!(unreadable("5fde53de_4_k_cu_9989a1ed_25173"), unreadable("385e5da9_4_k_cu_9989a1ed_25276"));
+}
+
+#[test]
+fn names_for_one_toolkit_lose_only_the_scope_of_the_folder() {
+    let lambda = "void apply<st(int*)::{lambda(int)#1}>(st(int*)::{lambda(int)#1}, int*)";
+    for (symbol, expected) in [
+        ("_Z5applyIZN34_INTERNAL_5fde53de_4_k_cu__Z2goPii2stEPiEUliE_EvT_S1_", lambda),
+        ("_ZN36_GLOBAL__N__5fde53de_4_k_cu__Z2goPii6hiddenEPi", "(anonymous namespace)::hidden(int*)"),
+        ("_ZN3cub17CUB_200802_SM_9004SortIiEEvv", "void cub::CUB_200802_SM_900::Sort<int>()"),
+    ] {
+        assert_eq!(stable_across_folders(symbol), expected);
+    }
 }
 
 #[test]

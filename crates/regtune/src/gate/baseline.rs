@@ -4,16 +4,16 @@
 
 use super::build::{Build, Entry};
 use crate::system::document::{self, BASELINE_FORMAT, Kind};
+use crate::system::output_file;
 use anyhow::{Context, Result, ensure};
 use regtune_core::hardware::arch::Arch;
 use regtune_core::review::gate::Record;
 use serde::{Deserialize, Serialize};
 use serde_json::ser::Formatter;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::num::NonZero;
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 const FORMAT_VERSION: u32 = 1;
@@ -81,11 +81,8 @@ fn can_be_replaced(text: &str) -> bool {
 /// The file is replaced whole or not at all, and only if it is a baseline.
 pub fn write(path: &Path, build: &Build) -> Result<()> {
     let name = path.display();
-    // A link stays a link.
-    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-    let existing = fs::metadata(&path).ok();
-    if let Some(file) = &existing {
-        let text = file.is_file().then(|| document::read_text(&path)).transpose()?;
+    if let Ok(file) = fs::metadata(path) {
+        let text = file.is_file().then(|| document::read_text(path)).transpose()?;
         match text.as_deref().map(|text| (text, document::kind(text))) {
             Some((text, Ok(Kind::Baseline))) => document::ensure_version(text, FORMAT_VERSION)
                 .with_context(|| format!("the baseline {name} was left as it is"))?,
@@ -93,19 +90,9 @@ pub fn write(path: &Path, build: &Build) -> Result<()> {
             _ => anyhow::bail!("{name} is not a regtune baseline, so it was left as it is"),
         }
     }
-    let replace = || -> Result<()> {
-        let mut builder = tempfile::Builder::new();
-        builder.prefix(crate::system::process::SCRATCH_PREFIX).permissions(Permissions::from_mode(0o666));
-        let draft = builder.tempfile_in(path.parent().context("it names no file")?)?;
-        print(&mut BufWriter::new(draft.as_file()), build)?;
-        if let Some(file) = existing {
-            draft.as_file().set_permissions(file.permissions())?;
-        }
-        draft.as_file().sync_all()?;
-        draft.persist(&path)?;
-        Ok(())
-    };
-    replace().with_context(|| format!("cannot write {name}"))
+    let mut contents = Vec::new();
+    print(&mut contents, build)?;
+    output_file::replace(path, &contents).with_context(|| format!("cannot write {name}"))
 }
 
 /// Sorted, and with one line for each kernel, so that a diff shows the name beside what changed.
@@ -125,8 +112,7 @@ fn print(out: &mut impl Write, build: &Build) -> io::Result<()> {
         let line = Line { record, copies: NonZero::new(copies).filter(|copies| copies.get() > 1) };
         line.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, Spaced))?;
     }
-    write!(out, "\n  ]\n}}\n")?;
-    out.flush()
+    write!(out, "\n  ]\n}}\n")
 }
 
 /// One line, with spaces between the words so that `git diff --word-diff` works.

@@ -112,8 +112,10 @@ impl Build {
 
         // A library repeats each name for every architecture.
         let symbols: HashSet<&String> = listing.kernels.iter().map(|kernel| &kernel.name).collect();
-        let stable: HashMap<String, String> =
-            symbols.into_par_iter().map(|symbol| (symbol.clone(), names::stable(symbol))).collect();
+        let stable: HashMap<String, String> = symbols
+            .into_par_iter()
+            .map(|symbol| (symbol.clone(), names::stable_across_toolkits(symbol)))
+            .collect();
         let entry = |kernel: inspect::Kernel| {
             let (figures, arch) = (Figures::of(&kernel), kernel.arch);
             let record = Record { kernel: stable[&kernel.name].clone(), arch, figures };

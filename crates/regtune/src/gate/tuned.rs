@@ -86,8 +86,11 @@ impl Tuned {
                 dynamic_shared_bytes: shape.map(|shape| shape.dynamic_shared_bytes),
                 ..kernel.variants.first().copied().unwrap_or_default()
             };
-            let record =
-                Record { kernel: names::stable(&kernel.name), arch: Some(self.device.arch), figures };
+            let record = Record {
+                kernel: names::stable_across_toolkits(&kernel.name),
+                arch: Some(self.device.arch),
+                figures,
+            };
             Entry { symbol: Some(kernel.name.clone()), tuned: Some(kernel.into()), ..record.into() }
         };
         Ok(Build {
@@ -101,7 +104,7 @@ impl Tuned {
 
     /// The settings that may no longer hold for `build`.
     pub fn findings(&self, build: &Build) -> Vec<Located> {
-        let lineage = |kernel: &TunedKernel| names::lineage(&names::stable(&kernel.name));
+        let lineage = |kernel: &TunedKernel| names::lineage(&names::stable_across_toolkits(&kernel.name));
         let chosen = || self.kernels.iter().filter(|kernel| kernel.verdict == "faster");
         let mut built: HashMap<String, Vec<&Entry>> =
             chosen().map(|kernel| (lineage(kernel), Vec::new())).collect();
@@ -119,7 +122,7 @@ impl Tuned {
             let place = kernel.source.as_deref().and_then(|source| source.rsplit_once(':'));
             Some(Located {
                 finding: Finding::new(Rule::Retune, severity, message),
-                kernel: Some(names::stable(&kernel.name)),
+                kernel: Some(names::stable_across_toolkits(&kernel.name)),
                 file: Some(place.map_or(&*self.name, |(file, _)| file).into()),
                 line: place.and_then(|(_, line)| line.parse().ok()),
             })

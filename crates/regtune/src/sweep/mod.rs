@@ -94,7 +94,7 @@ fn choose<'a>(
     let mut places = HashMap::new();
     entries.sort_by_cached_key(|&(build, _, entry)| {
         let next = places.len();
-        *places.entry((&build.file, names::stable(&entry.name))).or_insert(next)
+        *places.entry((&build.file, names::stable_across_toolkits(&entry.name))).or_insert(next)
     });
     Ok(entries)
 }

@@ -36,7 +36,7 @@ pub fn render(report: &Report, all: bool) -> String {
 fn side_by_side(kernels: &[KernelReport]) -> Vec<Vec<&KernelReport>> {
     let (mut groups, mut places, mut copies) = (Vec::<Vec<_>>::new(), HashMap::new(), HashMap::new());
     for kernel in kernels {
-        let key = (&kernel.file, names::stable(&kernel.name), kernel.occupancy_arch);
+        let key = (&kernel.file, names::stable_across_toolkits(&kernel.name), kernel.occupancy_arch);
         // Several modules of a file can hold the same name.
         let copy = *copies.entry((key.clone(), kernel.toolkit)).and_modify(|copy| *copy += 1).or_insert(0);
         let place = *places.entry((key, copy)).or_insert(groups.len());

@@ -1,6 +1,7 @@
 //! Processes, files and the terminal.
 
 pub mod document;
+pub mod folder;
 pub mod input;
 pub mod output;
 pub mod output_file;

@@ -1,8 +1,9 @@
 //! A file that a command writes at its end. It is checked before the work starts, and written whole or not at all.
 
+use super::process::SCRATCH_PREFIX;
 use anyhow::{Context, Result, ensure};
 use std::fs;
-use std::io::Write;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 use tempfile::NamedTempFile;
@@ -15,16 +16,9 @@ impl OutputFile {
         let is_replaceable = !path.exists()
             || path.is_file() && fs::read(path).is_ok_and(|old| old.is_empty() || is_of_kind(&old));
         ensure!(is_replaceable, "{} exists and is not {kind}. Give {flag} another name", path.display());
-        // A link is written through, not replaced.
-        let file = Self(path.canonicalize().or_else(|_| path::absolute(path))?);
-        file.draft().map(|_| file)
-    }
-
-    fn draft(&self) -> Result<NamedTempFile> {
-        let mut builder = tempfile::Builder::new();
-        let draft =
-            builder.permissions(fs::Permissions::from_mode(0o666)).tempfile_in(self.0.with_file_name(""));
-        draft.with_context(|| format!("cannot write {}", self.0.display()))
+        let file = Self(real_path(path)?);
+        draft_beside(&file.0).with_context(|| file.failure())?;
+        Ok(file)
     }
 
     pub fn write_json(&self, document: &impl serde::Serialize) -> Result<()> {
@@ -32,10 +26,54 @@ impl OutputFile {
     }
 
     pub fn write(&self, contents: &[u8]) -> Result<()> {
-        let mut draft = self.draft()?;
-        draft
-            .write_all(contents)
-            .and_then(|()| Ok(draft.persist(&self.0).map(drop)?))
-            .with_context(|| format!("cannot write {}", self.0.display()))
+        replace(&self.0, contents).with_context(|| self.failure())
+    }
+
+    fn failure(&self) -> String {
+        format!("cannot write {}", self.0.display())
+    }
+}
+
+/// Writes a file whole or not at all, even if the machine stops. An existing one keeps its permissions.
+pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = real_path(path)?;
+    let mut draft = draft_beside(&path)?;
+    draft.write_all(contents)?;
+    if let Ok(existing) = fs::metadata(&path) {
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    draft.as_file().sync_all()?;
+    draft.persist(&path)?;
+    Ok(())
+}
+
+/// A link is written through, not replaced.
+fn real_path(path: &Path) -> io::Result<PathBuf> {
+    path.canonicalize().or_else(|_| path::absolute(path))
+}
+
+fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(SCRATCH_PREFIX).permissions(fs::Permissions::from_mode(0o666));
+    builder.tempfile_in(path.with_file_name(""))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::symlink;
+
+    #[test]
+    fn a_replaced_file_keeps_its_permissions_and_its_links() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, link) = (folder.path().join("file"), folder.path().join("link"));
+        fs::write(&file, "old").unwrap();
+        fs::set_permissions(&file, fs::Permissions::from_mode(0o640)).unwrap();
+        symlink(&file, &link).unwrap();
+
+        OutputFile::new(&link, "a text", "--save", |_| true).unwrap().write(b"new").unwrap();
+        assert_eq!(fs::read(&file).unwrap(), b"new");
+        assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o640);
+        assert!(link.is_symlink());
     }
 }

@@ -1,5 +1,6 @@
 //! Finds NVIDIA's tools, and compiles CUDA source with nvcc.
 
+use crate::system::folder::entries_of;
 use crate::system::process;
 use anyhow::{Context, Result, bail, ensure};
 use std::os::unix::ffi::OsStrExt;
@@ -127,7 +128,7 @@ fn python_packages() -> &'static [PathBuf] {
         let listing = process::output(Command::new("python3").args(["-c", script]));
         let listing = listing.map(|output| output.stdout).unwrap_or_default();
         let importable: Vec<PathBuf> = String::from_utf8_lossy(&listing).lines().map(PathBuf::from).collect();
-        own_sites().into_iter().chain(importable).flat_map(|site| folders_in(&site.join("nvidia"))).collect()
+        own_sites().into_iter().chain(importable).flat_map(|site| entries_of(&site.join("nvidia"))).collect()
     })
 }
 
@@ -135,17 +136,10 @@ fn python_packages() -> &'static [PathBuf] {
 fn own_sites() -> Vec<PathBuf> {
     let program = env::current_exe().unwrap_or_default();
     let Some(prefix) = program.parent().and_then(Path::parent) else { return Vec::new() };
-    let libraries = ["lib", "lib64"].into_iter().flat_map(|name| folders_in(&prefix.join(name)));
+    let libraries = ["lib", "lib64"].into_iter().flat_map(|name| entries_of(&prefix.join(name)));
     let pythons =
         libraries.filter(|folder| folder.file_name().unwrap_or_default().as_bytes().starts_with(b"python3"));
     let sites = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)));
     // `pip install --target` puts them right beside `bin`.
     sites.chain([prefix.to_owned()]).collect()
-}
-
-fn folders_in(parent: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(parent).into_iter().flatten().flatten();
-    let mut folders: Vec<PathBuf> = entries.map(|entry| entry.path()).collect();
-    folders.sort();
-    folders
 }

@@ -3,11 +3,11 @@
 use super::measure::Store;
 use super::report::{KernelReport, Verdict};
 use super::target::Member;
-use crate::compile::project::stable_name;
 use crate::system::process;
 use crate::tools::ptxas;
 use anyhow::Result;
 use regtune_core::code::cubin::machine_code;
+use regtune_core::code::names::stable_across_folders;
 use regtune_core::code::source::EditSet;
 use regtune_core::measure::capture::Arguments;
 use regtune_core::tuning::settings::Edit;
@@ -45,7 +45,7 @@ pub fn key(members: &[Member]) -> String {
             };
             (constant.into_iter().enumerate().filter(is_number).collect::<Vec<_>>(), overlapping, stray)
         });
-        let launches = (stable_name(&kernel.name), shapes, member.family_threads(), arguments);
+        let launches = (stable_across_folders(&kernel.name), shapes, member.family_threads(), arguments);
         hasher.update(&serde_json::to_vec(&launches).expect("numbers and text"));
         let shipped = unit.shipped.as_deref().and_then(|cubin| machine_code(cubin, &kernel.name).ok());
         hasher.update(shipped.unwrap_or(unit.ptx.text().as_bytes()));

@@ -3,10 +3,11 @@
 use super::Proposal;
 use super::report::{InProgram, KernelReport, Verdict};
 use super::trial::LEAST_SPEEDUP;
-use crate::compile::project::{Patch, Project, stable_name};
+use crate::compile::project::{Patch, Project};
 use crate::device::capture::{self, Runner};
 use crate::system::{output, process};
 use anyhow::Result;
+use regtune_core::code::names::stable_across_folders;
 use regtune_core::code::source::Overlap;
 use regtune_core::measure::capture::{Kernel, Manifest};
 use std::collections::BTreeMap;
@@ -93,7 +94,8 @@ fn lost_launches(before: &[Kernel], after: &[Kernel]) -> Option<String> {
     let mut surplus: BTreeMap<String, i128> = BTreeMap::new();
     for (kernels, sign) in [(before, -1), (after, 1)] {
         for kernel in kernels {
-            *surplus.entry(stable_name(&kernel.name)).or_default() += sign * i128::from(kernel.launches());
+            *surplus.entry(stable_across_folders(&kernel.name)).or_default() +=
+                sign * i128::from(kernel.launches());
         }
     }
     let (name, _) = surplus.into_iter().find(|&(_, surplus)| surplus < 0)?;
@@ -103,9 +105,9 @@ fn lost_launches(before: &[Kernel], after: &[Kernel]) -> Option<String> {
 }
 
 fn compare(symbol: &str, before: &[Kernel], after: &[Kernel]) -> Option<InProgram> {
-    let name = stable_name(symbol);
+    let name = stable_across_folders(symbol);
     let mean = |kernels: &[Kernel]| {
-        let own = kernels.iter().filter(|kernel| stable_name(&kernel.name) == name);
+        let own = kernels.iter().filter(|kernel| stable_across_folders(&kernel.name) == name);
         let (time, launches) = own.fold((0, 0), |(time, launches), kernel| {
             (time + kernel.steady_nanoseconds(), launches + kernel.launches())
         });

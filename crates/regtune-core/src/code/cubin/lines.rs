@@ -1,5 +1,5 @@
 //! What `-lineinfo` adds to a cubin: the source line of each instruction with the calls that were
-//! inlined there, and a copy of the PTX.
+//! inlined there, and its line in the PTX.
 //!
 //! nvdisasm prints either lines or life ranges, and takes half a second to start, so the lines
 //! are read here.
@@ -94,7 +94,7 @@ impl LineTable {
         Self::read(cubin, ".debug_line")
     }
 
-    /// The lines of [`embedded_ptx`].
+    /// The lines of [`embedded_ptx`](super::embedded_ptx).
     pub fn of_ptx(cubin: &[u8]) -> Result<Self, ReadError> {
         Self::read(cubin, ".nv_debug_line_sass")
     }
@@ -220,11 +220,4 @@ impl LineTable {
         let before = all.len();
         all.extend(rows.into_iter().map(|row| Row { call: row.call.map(|call| call + before), ..row }));
     }
-}
-
-/// The PTX that the cubin was made from, without its `.loc` lines.
-pub fn embedded_ptx(cubin: &[u8]) -> Option<String> {
-    let elf = object::File::parse(cubin).ok()?;
-    let lines = elf.section_by_name(".nv_debug_ptx_txt")?.data().ok()?;
-    Some(String::from_utf8_lossy(lines).replace('\0', "\n"))
 }

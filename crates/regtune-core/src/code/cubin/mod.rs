@@ -112,7 +112,7 @@ pub fn machine_code<'a>(cubin: &'a [u8], kernel: &str) -> Result<&'a [u8], ReadE
         .ok_or_else(|| Span::whole(cubin).error(format!("no kernel is named {kernel}")))
 }
 
-/// The PTX that a cubin with line information was made from: one text for each of its inputs.
+/// The PTX that a cubin with line information was made from, without its `.loc` lines: one text for each of its inputs.
 pub fn embedded_ptx(cubin: &[u8]) -> Result<Vec<String>, ReadError> {
     let elf = Elf::parse(cubin)?;
     let mut sections: Vec<_> =

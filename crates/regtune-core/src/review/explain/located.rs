@@ -1,8 +1,8 @@
 //! Ties machine code and PTX to the source.
 
-use crate::code::cubin::lines::{self, Frame, LineTable, Lines, Place};
-use crate::code::ptx;
+use crate::code::cubin::lines::{Frame, LineTable, Lines, Place};
 use crate::code::sass::{self, Code};
+use crate::code::{cubin, ptx};
 use regex::Regex;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
@@ -70,7 +70,9 @@ impl PtxPlaces {
 
     /// The PTX inside a cubin. Its lines are tied to instructions, and those to the source.
     pub fn embedded(cubin: &[u8], source: &LineTable) -> Option<(ptx::Module, Self)> {
-        let module = ptx::Module::parse(&lines::embedded_ptx(cubin)?).ok()?;
+        // With several texts, a line number would not say which one it is in.
+        let [text] = &cubin::embedded_ptx(cubin).ok()?[..] else { return None };
+        let module = ptx::Module::parse(text).ok()?;
         let starts: Vec<usize> =
             [0].into_iter().chain(module.text().match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut marks = BTreeMap::new();

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 /// One kernel of one build, without anything that depends on where it was built.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Record {
-    /// Its [stable](crate::code::names::stable) name.
+    /// Its [stable](crate::code::names::stable_across_toolkits) name.
     pub kernel: String,
     pub arch: Option<Arch>,
     #[serde(flatten)]

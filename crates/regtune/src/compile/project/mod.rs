@@ -13,7 +13,7 @@ mod unit;
 
 pub use origin::Origin;
 pub use patch::Patch;
-pub use unit::{CompiledSource, TranslationUnit, stable_name};
+pub use unit::{CompiledSource, TranslationUnit};
 
 use crate::system::{output, process};
 use anyhow::{Context, Result, bail, ensure};

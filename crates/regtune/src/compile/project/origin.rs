@@ -1,7 +1,7 @@
 //! Finds where a kernel comes from: its translation unit, its definition, and who launches it.
 
 use super::compile::Compile;
-use super::{Project, TranslationUnit, UnitOrComplaint, stable_name, unit};
+use super::{Project, TranslationUnit, UnitOrComplaint, unit};
 use anyhow::Result;
 use rayon::prelude::*;
 use regtune_core::code::names;
@@ -53,7 +53,8 @@ impl Project {
         };
         let (likely, others): (Vec<usize>, Vec<usize>) =
             (0..self.compiles.len()).partition(|&index| mentions(&self.compiles[index]));
-        let wanted: Vec<String> = shipped.entries().map(|entry| stable_name(&entry.name)).collect();
+        let wanted: Vec<String> =
+            shipped.entries().map(|entry| names::stable_across_folders(&entry.name)).collect();
         let mut complaint = None;
         for batch in
             likely.chunks(rayon::current_num_threads()).chain(others.chunks(rayon::current_num_threads()))

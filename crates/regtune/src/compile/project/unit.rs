@@ -3,8 +3,7 @@
 use super::compile::{Compile, Outcome};
 use crate::system::process;
 use anyhow::{Context, Result};
-use regex::Regex;
-use regtune_core::code::names::{self, unqualified};
+use regtune_core::code::names::{stable_across_folders, unqualified};
 use regtune_core::code::ptx::Module;
 use regtune_core::code::source::{EditSet, Line, SourceFile};
 use regtune_core::hardware::arch::Arch;
@@ -14,7 +13,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 /// PTX, or nvcc's first error.
 pub type CompiledSource = std::result::Result<Arc<Module>, String>;
@@ -29,13 +28,6 @@ pub struct TranslationUnit {
     /// Those of them that a patch can change.
     pub files: Vec<Arc<SourceFile>>,
     compiled: Mutex<HashMap<EditSet, CompiledSource>>,
-}
-
-/// A symbol's name without the part that depends on where its file was compiled.
-pub fn stable_name(symbol: &str) -> String {
-    static INTERNAL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"_INTERNAL_?\w+::").expect("a valid pattern"));
-    INTERNAL.replace_all(&names::demangle(symbol), "").into_owned()
 }
 
 pub fn first_error(messages: &str) -> String {
@@ -98,7 +90,7 @@ impl TranslationUnit {
     }
 
     pub fn has_exactly(&self, kernels: &[String]) -> bool {
-        self.lined.entries().map(|entry| stable_name(&entry.name)).collect::<BTreeSet<_>>()
+        self.lined.entries().map(|entry| stable_across_folders(&entry.name)).collect::<BTreeSet<_>>()
             == kernels.iter().cloned().collect()
     }
 
@@ -230,9 +222,12 @@ fn renamed(ptx: &str, shipped: &Module) -> Result<Module> {
         return Ok(module);
     }
     let by_stable_name: HashMap<String, &String> =
-        known.iter().map(|symbol| (stable_name(symbol), symbol)).collect();
+        known.iter().map(|symbol| (stable_across_folders(symbol), symbol)).collect();
     let rename = |text: String, symbol: &String| {
-        by_stable_name.get(&stable_name(symbol)).map(|own| text.replace(symbol, own)).unwrap_or(text)
+        by_stable_name
+            .get(&stable_across_folders(symbol))
+            .map(|own| text.replace(symbol, own))
+            .unwrap_or(text)
     };
     Ok(Module::parse(&strangers.iter().fold(ptx.into(), rename))?)
 }

@@ -1,5 +1,6 @@
 //! A capture on disk: `capture.json`, and the module and memory files that it refers to.
 
+use crate::system::folder::entries_of;
 use crate::system::{output, process};
 use anyhow::{Context, Result, anyhow, ensure};
 use rayon::prelude::*;
@@ -136,13 +137,6 @@ impl Capture {
             File::open(self.folder.join(&name)).map_err(|error| damaged(&self.folder, &name, error))?;
         Ok(MemoryFile { capture: self, name, file })
     }
-}
-
-fn entries_of(folder: &Path) -> Vec<PathBuf> {
-    let mut entries: Vec<PathBuf> =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    entries.sort();
-    entries
 }
 
 fn damaged(folder: &Path, file: &str, problem: impl Display) -> anyhow::Error {

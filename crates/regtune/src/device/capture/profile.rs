@@ -87,12 +87,12 @@ impl Run {
             !processes.is_empty(),
             "{program} launched no kernel. Check that these arguments make it do its work on the GPU"
         );
-        let run = Self { processes, stopped_early, most_launches: most_launches.unwrap_or_default() };
+        let has_run = |process: &Process| process.tallies.values().any(|tally| tally.has_run);
         ensure!(
-            !run.ranked(None).is_empty(),
+            processes.iter().any(has_run),
             "none of the kernels that {program} launched ran to its end. Check that it works on this GPU, and that it waits for them before it exits"
         );
-        Ok(run)
+        Ok(Self { processes, stopped_early, most_launches: most_launches.unwrap_or_default() })
     }
 
     /// The kernels of one process or of all, the hottest first. The kernels and shapes of
