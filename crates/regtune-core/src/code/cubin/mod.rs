@@ -112,17 +112,24 @@ pub fn machine_code<'a>(cubin: &'a [u8], kernel: &str) -> Result<&'a [u8], ReadE
         .ok_or_else(|| Span::whole(cubin).error(format!("no kernel is named {kernel}")))
 }
 
+pub struct EmbeddedPtx {
+    pub text: String,
+    /// Otherwise it is one input of a linker, and its section's name has a suffix.
+    pub is_whole_program: bool,
+}
+
 /// The PTX that a cubin with line information was made from, without its `.loc` lines: one text for each of its inputs.
-pub fn embedded_ptx(cubin: &[u8]) -> Result<Vec<String>, ReadError> {
+pub fn embedded_ptx(cubin: &[u8]) -> Result<Vec<EmbeddedPtx>, ReadError> {
     let elf = Elf::parse(cubin)?;
     let mut sections: Vec<_> =
         elf.sections.iter().filter(|(name, _)| name.starts_with(elf::EMBEDDED_PTX)).collect();
     sections.sort_by_key(|(name, _)| **name);
-    // Its lines end in NUL.
-    Ok(sections
-        .iter()
-        .map(|(_, text)| String::from_utf8_lossy(text.data.bytes).replace('\0', "\n"))
-        .collect())
+    let texts = sections.into_iter().map(|(name, section)| EmbeddedPtx {
+        // Its lines end in NUL.
+        text: String::from_utf8_lossy(section.data.bytes).replace('\0', "\n"),
+        is_whole_program: *name == elf::EMBEDDED_PTX,
+    });
+    Ok(texts.collect())
 }
 
 /// A kernel's own shared bytes, given the figure in a linked cubin. From 9.0 that includes the reserve.

@@ -70,9 +70,9 @@ impl PtxPlaces {
 
     /// The PTX inside a cubin. Its lines are tied to instructions, and those to the source.
     pub fn embedded(cubin: &[u8], source: &LineTable) -> Option<(ptx::Module, Self)> {
-        // With several texts, a line number would not say which one it is in.
-        let [text] = &cubin::embedded_ptx(cubin).ok()?[..] else { return None };
-        let module = ptx::Module::parse(text).ok()?;
+        // For a linker's inputs no fix is compiled, so some findings on their PTX would be false.
+        let whole = cubin::embedded_ptx(cubin).ok()?.into_iter().find(|own| own.is_whole_program)?;
+        let module = ptx::Module::parse(&whole.text).ok()?;
         let starts: Vec<usize> =
             [0].into_iter().chain(module.text().match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut marks = BTreeMap::new();

@@ -104,7 +104,7 @@ fn embedded_units(cubin: &Arc<[u8]>) -> Result<Vec<Unit>> {
         let (arch, options) = (own_arch(ptx.target, arch), options.clone());
         Some(Unit { ptx: ptx.into(), options, arch, shipped: Some(cubin.clone()), linked_with: None })
     };
-    Ok(cubin::embedded_ptx(cubin)?.into_iter().filter_map(unit).collect())
+    Ok(cubin::embedded_ptx(cubin)?.into_iter().map(|ptx| ptx.text).filter_map(unit).collect())
 }
 
 /// Code for `sm_90a` serves 9.0 only, code for `sm_100f` later 10.x too, and other PTX anything newer.
