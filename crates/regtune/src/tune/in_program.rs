@@ -3,10 +3,12 @@
 use super::Proposal;
 use super::report::{InProgram, KernelReport, Verdict};
 use super::trial::LEAST_SPEEDUP;
-use crate::compile::project::{Patch, Project, stable_name};
+use crate::compile::project::{Patch, Project};
 use crate::device::capture::{self, Runner};
 use crate::system::{output, process};
 use anyhow::Result;
+use regtune_core::code::names::stable_across_folders;
+use regtune_core::code::source::Overlap;
 use regtune_core::measure::capture::{Kernel, Manifest};
 use std::collections::BTreeMap;
 
@@ -27,8 +29,11 @@ pub fn prove(
         return Ok(proposals);
     }
     output::note("building the patched source");
-    let after = match (project.build_patched(&combined(&proposals))?, runner.filter(|_| project.can_build()))
-    {
+    let built = match combined(&proposals) {
+        Ok(patch) => project.build_patched(&patch)?,
+        Err(overlap) => Err(overlap.to_string()),
+    };
+    let after = match (built, runner.filter(|_| project.can_build())) {
         (Err(failure), _) => Err(format!("the patched source does not build: {failure}")),
         (Ok(()), None) => return Ok(proposals),
         (Ok(()), Some(runner)) => {
@@ -76,10 +81,12 @@ pub fn prove(
     Ok(proposals)
 }
 
-pub fn combined(proposals: &[Proposal]) -> Patch {
+pub fn combined(proposals: &[Proposal]) -> Result<Patch, Overlap> {
     let mut patch = Patch::default();
-    proposals.iter().for_each(|proposal| patch.extend(&proposal.patch));
-    patch
+    for proposal in proposals {
+        patch.extend(&proposal.patch)?;
+    }
+    Ok(patch)
 }
 
 /// A program that does not check its launches would lose some without a word.
@@ -87,7 +94,8 @@ fn lost_launches(before: &[Kernel], after: &[Kernel]) -> Option<String> {
     let mut surplus: BTreeMap<String, i128> = BTreeMap::new();
     for (kernels, sign) in [(before, -1), (after, 1)] {
         for kernel in kernels {
-            *surplus.entry(stable_name(&kernel.name)).or_default() += sign * i128::from(kernel.launches());
+            *surplus.entry(stable_across_folders(&kernel.name)).or_default() +=
+                sign * i128::from(kernel.launches());
         }
     }
     let (name, _) = surplus.into_iter().find(|&(_, surplus)| surplus < 0)?;
@@ -97,9 +105,9 @@ fn lost_launches(before: &[Kernel], after: &[Kernel]) -> Option<String> {
 }
 
 fn compare(symbol: &str, before: &[Kernel], after: &[Kernel]) -> Option<InProgram> {
-    let name = stable_name(symbol);
+    let name = stable_across_folders(symbol);
     let mean = |kernels: &[Kernel]| {
-        let own = kernels.iter().filter(|kernel| stable_name(&kernel.name) == name);
+        let own = kernels.iter().filter(|kernel| stable_across_folders(&kernel.name) == name);
         let (time, launches) = own.fold((0, 0), |(time, launches), kernel| {
             (time + kernel.steady_nanoseconds(), launches + kernel.launches())
         });

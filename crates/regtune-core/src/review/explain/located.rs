@@ -1,8 +1,8 @@
 //! Ties machine code and PTX to the source.
 
-use crate::code::cubin::lines::{self, Frame, LineTable, Lines, Place};
-use crate::code::ptx;
+use crate::code::cubin::lines::{Frame, LineTable, Lines, Place};
 use crate::code::sass::{self, Code};
+use crate::code::{cubin, ptx};
 use regex::Regex;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
@@ -70,7 +70,9 @@ impl PtxPlaces {
 
     /// The PTX inside a cubin. Its lines are tied to instructions, and those to the source.
     pub fn embedded(cubin: &[u8], source: &LineTable) -> Option<(ptx::Module, Self)> {
-        let module = ptx::Module::parse(&lines::embedded_ptx(cubin)?).ok()?;
+        // For a linker's inputs no fix is compiled, so some findings on their PTX would be false.
+        let whole = cubin::embedded_ptx(cubin).ok()?.into_iter().find(|own| own.is_whole_program)?;
+        let module = ptx::Module::parse(&whole.text).ok()?;
         let starts: Vec<usize> =
             [0].into_iter().chain(module.text().match_indices('\n').map(|(at, _)| at + 1)).collect();
         let mut marks = BTreeMap::new();

@@ -17,7 +17,7 @@ mod unit;
 pub use origin::Origin;
 pub use patch::Patch;
 pub use root::Root;
-pub use unit::{CompiledSource, TranslationUnit, stable_name};
+pub use unit::{CompiledSource, TranslationUnit};
 
 use crate::system::sandbox::Sandbox;
 use crate::system::{output, process};

@@ -3,10 +3,9 @@
 use super::compile::{Compile, Outcome};
 use crate::system::{process, sandbox};
 use anyhow::{Context, Result};
-use regex::Regex;
-use regtune_core::code::names::{self, unqualified};
+use regtune_core::code::names::{stable_across_folders, unqualified};
 use regtune_core::code::ptx::Module;
-use regtune_core::code::source::{SourceFile, TextEdit};
+use regtune_core::code::source::{EditSet, Line, SourceFile};
 use regtune_core::hardware::arch::Arch;
 use regtune_core::tuning::levers::KernelSource;
 use std::collections::{BTreeSet, HashMap};
@@ -14,7 +13,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
 /// PTX, or nvcc's first error.
 pub type CompiledSource = std::result::Result<Arc<Module>, String>;
@@ -28,14 +27,7 @@ pub struct TranslationUnit {
     inputs: Vec<PathBuf>,
     /// Those of them that a patch can change.
     pub files: Vec<Arc<SourceFile>>,
-    compiled: Mutex<HashMap<Vec<TextEdit>, CompiledSource>>,
-}
-
-/// A symbol's name without the part that depends on where its file was compiled.
-pub fn stable_name(symbol: &str) -> String {
-    static INTERNAL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"_INTERNAL_?\w+::").expect("a valid pattern"));
-    INTERNAL.replace_all(&names::demangle(symbol), "").into_owned()
+    compiled: Mutex<HashMap<EditSet, CompiledSource>>,
 }
 
 pub fn first_error(messages: &str) -> String {
@@ -102,7 +94,7 @@ impl TranslationUnit {
     }
 
     pub fn has_exactly(&self, kernels: &[String]) -> bool {
-        self.lined.entries().map(|entry| stable_name(&entry.name)).collect::<BTreeSet<_>>()
+        self.lined.entries().map(|entry| stable_across_folders(&entry.name)).collect::<BTreeSet<_>>()
             == kernels.iter().cloned().collect()
     }
 
@@ -136,7 +128,7 @@ impl TranslationUnit {
             ))?
             .clone();
         let definition = file
-            .definition_at_line(line)
+            .definition_at_line(Line(line))
             .filter(|definition| file.word(definition.name) == unqualified(kernel))
             .ok_or(format!("its definition at {path}:{line} is made by a macro"))?;
         let others = lined.entries().filter(|entry| lined.location(entry) != location);
@@ -153,7 +145,7 @@ impl TranslationUnit {
     }
 
     /// The PTX of the edited source, under the names that the program has.
-    pub fn ptx(&self, edits: &[TextEdit], shipped: &Module) -> Result<CompiledSource> {
+    pub fn ptx(&self, edits: &EditSet, shipped: &Module) -> Result<CompiledSource> {
         if let Some(known) = self.compiled.lock().expect("no holder panics").get(edits) {
             return Ok(known.clone());
         }
@@ -165,7 +157,7 @@ impl TranslationUnit {
             Ok(()) => Ok(Arc::new(renamed(&String::from_utf8_lossy(&fs::read(path)?), shipped)?)),
             Err(complaint) => Err(first_error(&complaint)),
         };
-        self.compiled.lock().expect("no holder panics").insert(edits.to_vec(), compiled.clone());
+        self.compiled.lock().expect("no holder panics").insert(edits.clone(), compiled.clone());
         Ok(compiled)
     }
 
@@ -173,7 +165,7 @@ impl TranslationUnit {
     /// path, so that relative includes work as they do for the user.
     pub fn in_overlay(
         &self,
-        edits: &[TextEdit],
+        edits: &EditSet,
         run: impl FnOnce(&Compile, &Path, &dyn Fn(&str) -> OsString) -> Result<Outcome>,
     ) -> Result<Outcome> {
         let overlay = process::scratch_folder()?;
@@ -234,9 +226,12 @@ fn renamed(ptx: &str, shipped: &Module) -> Result<Module> {
         return Ok(module);
     }
     let by_stable_name: HashMap<String, &String> =
-        known.iter().map(|symbol| (stable_name(symbol), symbol)).collect();
+        known.iter().map(|symbol| (stable_across_folders(symbol), symbol)).collect();
     let rename = |text: String, symbol: &String| {
-        by_stable_name.get(&stable_name(symbol)).map(|own| text.replace(symbol, own)).unwrap_or(text)
+        by_stable_name
+            .get(&stable_across_folders(symbol))
+            .map(|own| text.replace(symbol, own))
+            .unwrap_or(text)
     };
     Ok(Module::parse(&strangers.iter().fold(ptx.into(), rename))?)
 }

@@ -49,7 +49,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
          unroll 16 at blur.cuh:26, __forceinline__ weight, reciprocals, float literals, fast math"
     );
     let patch = found.patch(&all);
-    for edits in [&patch.edits, &found.context().general_path_edits(&all)] {
+    for edits in [&patch.edits, &found.context().general_path_edits(&all).unwrap()] {
         let edited = found.unit.ptx(edits, &shipped).unwrap().unwrap();
         let entry = edited.function(&found.name).unwrap();
         assert!(
@@ -127,13 +127,7 @@ fn block_shapes_are_offered_only_with_a_proof() {
 
     let offset = find("offset_guard", [4, 1, 1], [310, 1, 1]);
     let settings = Edit::Block([320, 1, 1].into()).into();
-    assert!(
-        offset
-            .context()
-            .source_edits(&settings)
-            .iter()
-            .any(|edit| edit.text.contains("dim3(310), dim3(320), (n) - 3LL);"))
-    );
+    assert!(offset.edited(&settings).contains("dim3(310), dim3(320), (n) - 3LL);"));
     assert_eq!(
         Regrouping::of(&offset.context())
             .unwrap()
@@ -197,6 +191,30 @@ fn a_helper_that_other_kernels_use_is_left_alone() {
     let found =
         Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "first", [1; 3], [32, 1, 1], &[]);
     assert!(found.offer(Lever::Unroll).choices.is_empty() && found.offer(Lever::Inline).choices.is_empty());
+}
+
+#[test]
+fn a_loop_in_an_operator_is_unrolled() {
+    let source =
+        "struct Sum { __device__ auto operator()(const float *in, int n) const -> float { float s = 0;
+                  for (int i = 0; i < n; ++i) s += in[i];\n return s; } };
+                  __global__ void total(float *out, int n) { *out = Sum{}(out, n); }";
+    let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+    let found =
+        Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "total", [1; 3], [32, 1, 1], &[]);
+    assert_eq!(found.offer(Lever::Unroll).choices[0].to_string(), "unroll 16 at k.cu:2");
+}
+
+#[test]
+fn code_that_cannot_be_parsed_hinders_the_levers_that_need_it() {
+    let source = "#define RUN(code) code
+                  __global__ void scale(float *x, int n, float dx) { *x *= 0.5;
+                  x[1] = 1 RUN(+ *x / dx); }";
+    let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+    let found =
+        Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "scale", [1; 3], [32, 1, 1], &[]);
+    assert_eq!(found.offer(Lever::Reciprocals).hindrance.unwrap(), "the code at k.cu:3 cannot be parsed");
+    assert!(found.edited(&Edit::FloatLiterals.into()).contains("0.5f"));
 }
 
 #[test]
