@@ -52,7 +52,8 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
 fn real_path(path: &Path) -> io::Result<PathBuf> {
     let absolute = path::absolute(path)?;
     let in_real_folder = |folder: PathBuf| folder.join(absolute.file_name().unwrap_or_default());
-    path.canonicalize().or_else(|_| absolute.with_file_name("").canonicalize().map(in_real_folder))
+    let real = path.canonicalize().or_else(|_| absolute.with_file_name("").canonicalize().map(in_real_folder));
+    Ok(real.unwrap_or(absolute))
 }
 
 fn draft_beside(path: &Path) -> io::Result<NamedTempFile> {
