@@ -28,7 +28,7 @@ demo: $(TOOLKIT) $(if $(HAS_CARGO),dist/regtune)
 	@examples/demo.sh dist/regtune
 
 test: .toolkit/installed .toolkit/newer/installed .toolkit/older/installed
-	cargo test --locked --workspace
+	REGTUNE_CACHE='$(CURDIR)/target/test-cache' cargo test --locked --workspace
 
 HTML := crates/regtune/src/html
 HTML_TESTS := crates/regtune/tests/html

@@ -1,10 +1,50 @@
 //! Control flow between the instructions of a function, in PTX or machine code.
 
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::ops::Range;
 
 pub struct Flow {
     pub successors: Vec<Vec<usize>>,
     pub predecessors: Vec<Vec<usize>>,
+}
+
+pub struct Loop {
+    /// Where it is entered. It is one of the members.
+    pub header: usize,
+    pub members: BTreeSet<usize>,
+}
+
+/// An instruction dominates another if every path to that one passes it first.
+pub struct Dominators {
+    /// Each instruction's own number, then those of all that it dominates. Empty for dead code.
+    ranges: Vec<Range<usize>>,
+}
+
+impl Dominators {
+    fn of_tree(order: &[usize], parents: &[Option<usize>]) -> Self {
+        let parent = |at: usize| parents[at].filter(|&parent| parent != at);
+        let mut sizes = vec![1; parents.len()];
+        for &at in order.iter().rev() {
+            if let Some(parent) = parent(at) {
+                sizes[parent] += sizes[at];
+            }
+        }
+        let (mut ranges, mut next_free) = (vec![0..0; parents.len()], vec![0; parents.len()]);
+        for &at in order {
+            let start = parent(at).map_or(0, |parent| next_free[parent]);
+            if let Some(parent) = parent(at) {
+                next_free[parent] += sizes[at];
+            }
+            (ranges[at], next_free[at]) = (start..start + sizes[at], start + 1);
+        }
+        Self { ranges }
+    }
+
+    pub fn always_precedes(&self, first: usize, second: usize) -> bool {
+        let second_runs = !self.ranges[second].is_empty();
+        first != second && second_runs && self.ranges[first].contains(&self.ranges[second].start)
+    }
 }
 
 impl Flow {
@@ -18,9 +58,8 @@ impl Flow {
         Self { successors, predecessors }
     }
 
-    /// How many loops hold each instruction. A jump backwards is not always a loop, because
-    /// compilers move rare paths to the end.
-    pub fn loop_depths(&self, entries: impl IntoIterator<Item = usize>) -> Vec<u32> {
+    /// A jump backwards is not always a loop, because compilers move rare paths to the end.
+    pub fn loops(&self, entries: impl IntoIterator<Item = usize>) -> Vec<Loop> {
         let finished = self.finishing_order(entries);
         let mut latches: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (from, targets) in self.successors.iter().enumerate().filter(|&(at, _)| finished[at] > 0) {
@@ -28,17 +67,57 @@ impl Flow {
                 latches.entry(header).or_default().push(from);
             }
         }
-        let mut depths = vec![0; finished.len()];
+        let mut loops = Vec::new();
         for (header, mut pending) in latches {
-            let mut body = HashSet::from([header]);
+            let mut members = BTreeSet::from([header]);
             while let Some(at) = pending.pop() {
-                if (1..finished[header]).contains(&finished[at]) && body.insert(at) {
+                if (1..finished[header]).contains(&finished[at]) && members.insert(at) {
                     pending.extend(&self.predecessors[at]);
                 }
             }
-            body.into_iter().for_each(|at| depths[at] += 1);
+            loops.push(Loop { header, members });
+        }
+        loops
+    }
+
+    /// How many of the loops hold each instruction.
+    pub fn depths(&self, loops: &[Loop]) -> Vec<u32> {
+        let mut depths = vec![0; self.successors.len()];
+        for &at in loops.iter().flat_map(|own| &own.members) {
+            depths[at] += 1;
         }
         depths
+    }
+
+    /// The instructions that can run, each after all that dominate it.
+    pub fn forward_order(&self) -> Vec<usize> {
+        let finished = self.finishing_order([0]);
+        let mut order: Vec<usize> = (0..finished.len()).filter(|&at| finished[at] > 0).collect();
+        order.sort_by_key(|&at| Reverse(finished[at]));
+        order
+    }
+
+    /// By the method of Cooper, Harvey and Kennedy.
+    pub fn dominators(&self) -> Dominators {
+        let (finished, order) = (self.finishing_order([0]), self.forward_order());
+        let mut nearest: Vec<Option<usize>> = vec![None; finished.len()];
+        let mut has_changed = !order.is_empty();
+        while std::mem::take(&mut has_changed) {
+            nearest[0] = Some(0);
+            for &at in &order[1..] {
+                let meet = |mut first: usize, mut second: usize| {
+                    while first != second {
+                        let lower = if finished[first] < finished[second] { &mut first } else { &mut second };
+                        *lower = nearest[*lower].expect("it was visited");
+                    }
+                    first
+                };
+                let visited = self.predecessors[at].iter().copied().filter(|&from| nearest[from].is_some());
+                let found = visited.reduce(meet);
+                has_changed |= std::mem::replace(&mut nearest[at], found) != found;
+            }
+        }
+        Dominators::of_tree(&order, &nearest)
     }
 
     /// When a depth-first walk leaves each instruction, from 1; 0 if it never gets there.
@@ -100,7 +179,26 @@ mod tests {
     use super::*;
 
     fn depths(successors: &[&[usize]]) -> Vec<u32> {
-        Flow::new(successors.iter().map(|targets| targets.to_vec()).collect()).loop_depths([0])
+        let flow = Flow::new(successors.iter().map(|targets| targets.to_vec()).collect());
+        flow.depths(&flow.loops([0]))
+    }
+
+    #[test]
+    fn an_instruction_dominates_what_cannot_be_reached_without_it() {
+        for seed in 0..300 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let edges = |_| (0..random.usize(..3)).map(|_| random.usize(..9)).collect();
+            let flow = Flow::new((0..9).map(edges).collect());
+            let reaches = |goal, avoided| {
+                let is_open = |at| at != avoided;
+                is_open(0) && (goal == 0 || flow.nearest_after(0, |at| at == goal, is_open).is_some())
+            };
+            let dominators = flow.dominators();
+            for (first, second) in (0..81).map(|pair| (pair / 9, pair % 9)) {
+                let expected = first != second && reaches(second, usize::MAX) && !reaches(second, first);
+                assert_eq!(dominators.always_precedes(first, second), expected, "seed {seed}");
+            }
+        }
     }
 
     #[test]

@@ -6,10 +6,11 @@ use std::collections::BTreeMap;
 
 /// The GPU, as the search sees it.
 pub trait Stopwatch {
+    type Version: Copy + Ord;
     type Error;
 
     /// One time in microseconds, or None if this version has faulted or hung.
-    fn sample(&mut self, version: usize) -> Result<Option<f64>, Self::Error>;
+    fn sample(&mut self, version: Self::Version) -> Result<Option<f64>, Self::Error>;
 }
 
 /// Rounds of sampling; then how far behind the best a version may be to stay in the race, and how
@@ -27,12 +28,12 @@ const NARROW_ENOUGH: f64 = 0.005;
 const MOST_PAIRS: usize = 192;
 const MOST_MICROSECONDS: f64 = 400_000.0;
 
-pub struct Race {
+pub struct Race<Version> {
     /// The baseline's median time.
     pub baseline_microseconds: f64,
     /// The median speedup over the baseline of each version that stayed healthy. Those that were
     /// dropped early have few samples.
-    pub speedups: BTreeMap<usize, f64>,
+    pub speedups: BTreeMap<Version, f64>,
 }
 
 /// A fresh comparison of two versions.
@@ -47,21 +48,21 @@ pub struct Duel {
 /// None if the baseline itself failed.
 pub fn race<S: Stopwatch>(
     stopwatch: &mut S,
-    baseline: usize,
-    versions: &[usize],
-) -> Result<Option<Race>, S::Error> {
+    baseline: S::Version,
+    versions: &[S::Version],
+) -> Result<Option<Race<S::Version>>, S::Error> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut running = versions.to_vec();
     let mut baseline_times = Vec::new();
-    let mut ratios: BTreeMap<usize, Vec<f64>> = BTreeMap::new();
+    let mut ratios: BTreeMap<_, Vec<f64>> = BTreeMap::new();
     for (rounds, allowed_lag, most) in STAGES {
         for round in 0..rounds {
             if baseline_times.last().is_some_and(|&time| time * round as f64 > STAGE_MICROSECONDS) {
                 break;
             }
-            let mut order: Vec<usize> = running.iter().copied().chain([baseline]).collect();
+            let mut order: Vec<_> = running.iter().copied().chain([baseline]).collect();
             random.shuffle(&mut order);
-            let times: BTreeMap<usize, Option<f64>> = order
+            let times: BTreeMap<_, Option<f64>> = order
                 .into_iter()
                 .map(|version| Ok((version, stopwatch.sample(version)?)))
                 .collect::<Result<_, _>>()?;
@@ -93,15 +94,15 @@ fn is_steady(ratios: &[f64]) -> bool {
     ratios.len() >= STAGES[0].0 && ratios.iter().all(|ratio| (ratio / middle - 1.0).abs() <= STEADY)
 }
 
-fn keep_leaders(running: &mut Vec<usize>, ratios: &BTreeMap<usize, Vec<f64>>, allowed_lag: f64, most: usize) {
+fn keep_leaders<V: Ord>(running: &mut Vec<V>, ratios: &BTreeMap<V, Vec<f64>>, allowed_lag: f64, most: usize) {
     running.sort_by(|a, b| median(&ratios[b]).total_cmp(&median(&ratios[a])));
     running.truncate(most);
     let best = running.first().map_or(0.0, |leader| median(&ratios[leader]));
     running.retain(|version| median(&ratios[version]) * allowed_lag >= best);
 }
 
-impl Race {
-    pub fn winner(&self) -> Option<usize> {
+impl<Version: Copy> Race<Version> {
+    pub fn winner(&self) -> Option<Version> {
         self.speedups.iter().max_by(|a, b| a.1.total_cmp(b.1)).map(|(&version, _)| version)
     }
 }
@@ -112,8 +113,8 @@ impl Race {
 /// repeatedly does not favour a verdict.
 pub fn duel<S: Stopwatch>(
     stopwatch: &mut S,
-    baseline: usize,
-    challenger: usize,
+    baseline: S::Version,
+    challenger: S::Version,
 ) -> Result<Option<Duel>, S::Error> {
     let versions = [baseline, challenger];
     let mut times = [Vec::new(), Vec::new()];
@@ -158,6 +159,7 @@ mod tests {
     }
 
     impl Stopwatch for Scripted {
+        type Version = usize;
         type Error = ();
 
         fn sample(&mut self, version: usize) -> Result<Option<f64>, ()> {

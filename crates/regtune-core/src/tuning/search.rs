@@ -1,14 +1,14 @@
 //! Searches all levers together, and then shrinks the result to the edits that pay.
 
-use crate::tuning::levers::Offer;
-use crate::tuning::settings::{Edit, Lever, Limit, Settings};
+use super::levers::SharedSpilling;
+use super::{Edit, Limit, Offer, Settings, Stage};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// Speedups over the kernel as it is. Settings that did not compile or verify are missing.
 pub type Results = BTreeMap<Settings, f64>;
 
 /// The compiler and the GPU, as the search sees them.
-pub trait Lab {
+pub trait Experiments {
     type Error;
 
     /// Builds, verifies and times the candidates side by side. It may add relatives of its own.
@@ -31,6 +31,9 @@ const PROGRESS: f64 = 1.01;
 const PROMISING: f64 = 0.96;
 const PROMISING_LIMIT: f64 = 0.8;
 
+/// What one loop or argument must add to the others of its lever.
+const SINGLE_PRICE: f64 = 1.005;
+
 /// Of a lever with more edits, only all or none are tried.
 const MOST_SINGLE_REMOVALS: usize = 8;
 
@@ -49,14 +52,14 @@ fn ranked(results: &Results) -> Vec<&Settings> {
 /// Tries every choice on the best settings so far, round after round, while that gains.
 ///
 /// Some edits to the code pay only together, so the first round has their combinations too.
-pub fn explore<L: Lab>(lab: &mut L, offers: &[&Offer]) -> Result<Results, L::Error> {
+pub fn explore<E: Experiments>(experiments: &mut E, offers: &[&Offer]) -> Result<Results, E::Error> {
     let mut results = Results::from([(Settings::default(), 1.0)]);
     let mut tried: BTreeSet<Settings> = BTreeSet::from([Settings::default()]);
     // What each choice last did to the settings that it was added to.
     let mut effects: BTreeMap<Settings, f64> = BTreeMap::new();
     let mut base = Settings::default();
     for round in 0..MOST_ROUNDS {
-        let limits = lab.limits(&base);
+        let limits = experiments.limits(&base);
         let roomy = roomiest(&limits);
         let axes: Vec<&[Settings]> =
             [&limits[..]].into_iter().chain(offers.iter().map(|offer| &offer.choices[..])).collect();
@@ -76,10 +79,10 @@ pub fn explore<L: Lab>(lab: &mut L, offers: &[&Offer]) -> Result<Results, L::Err
             break;
         }
         candidates.push(base.clone());
-        results.extend(lab.race(&candidates)?);
+        results.extend(experiments.race(&candidates)?);
 
         let speed = |settings: &Settings| {
-            let spilling = settings.overlaid(&Edit::SharedSpilling.into());
+            let spilling = settings.overlaid(&Edit::on(&SharedSpilling).into());
             [settings, &spilling].into_iter().filter_map(|own| results.get(own).copied()).fold(0.0, f64::max)
         };
         let before = results[&base];
@@ -95,7 +98,8 @@ pub fn explore<L: Lab>(lab: &mut L, offers: &[&Offer]) -> Result<Results, L::Err
             };
             effects.insert(choice.clone(), forms(choice).map(effect).fold(0.0, f64::max));
         }
-        match best(&results).filter(|leader| results[*leader] >= before * PROGRESS && lab.has_time()) {
+        match best(&results).filter(|leader| results[*leader] >= before * PROGRESS && experiments.has_time())
+        {
             Some(leader) => base = leader.clone(),
             None => break,
         }
@@ -116,16 +120,19 @@ pub fn roomiest(limits: &[Settings]) -> Settings {
 /// comes with the roomiest cap.
 pub fn forms(base: &Settings, choice: &Settings, roomy: &Settings) -> impl Iterator<Item = Settings> + use<> {
     let moved = base.overlaid(choice);
-    let changes_code = choice.levers().into_iter().any(Lever::changes_code);
-    [changes_code.then(|| moved.overlaid(roomy)), Some(moved)].into_iter().flatten().rev()
+    [changes_code(choice).then(|| moved.overlaid(roomy)), Some(moved)].into_iter().flatten().rev()
+}
+
+fn changes_code(settings: &Settings) -> bool {
+    settings.any(|lever| lever.stage == Stage::Source)
 }
 
 /// The likeliest choice of each lever that changes the code: in pairs, and all that came so far.
 fn code_combinations(offers: &[&Offer]) -> Vec<Settings> {
     let firsts: Vec<&Settings> = offers
         .iter()
-        .filter(|offer| offer.lever.changes_code())
         .filter_map(|offer| offer.choices.first())
+        .filter(|choice| changes_code(choice))
         .collect();
     let mut combinations = Vec::new();
     let mut so_far = Settings::default();
@@ -161,7 +168,7 @@ pub fn finalists(results: &Results) -> Vec<Settings> {
         .filter(|settings| seen.insert(settings.levers()))
         .take(MOST_FINALISTS)
         .collect();
-    let general = gaining.iter().find(|settings| !settings.uses(Lever::Constants));
+    let general = gaining.iter().find(|settings| settings.is_general());
     chosen.extend(general.filter(|settings| !chosen.contains(settings)));
     chosen.into_iter().cloned().collect()
 }
@@ -173,10 +180,10 @@ pub struct Contribution {
 }
 
 /// Drops every edit that does not earn its price, and says what the others contribute.
-pub fn minimise<L: Lab>(
-    lab: &mut L,
+pub fn minimise<E: Experiments>(
+    experiments: &mut E,
     mut settings: Settings,
-) -> Result<(Settings, Vec<Contribution>), L::Error> {
+) -> Result<(Settings, Vec<Contribution>), E::Error> {
     loop {
         let groups: Vec<Settings> =
             settings.levers().into_iter().map(|lever| settings.only_lever(lever)).collect();
@@ -191,13 +198,12 @@ pub fn minimise<L: Lab>(
             settings.only(|edit| !removed.iter().any(|part| part.edits().any(|own| own == edit)))
         };
 
-        let mut results =
-            lab.race(&parts.iter().map(|part| less(&[part])).chain([settings.clone()]).collect::<Vec<_>>())?;
+        let mut results = experiments
+            .race(&parts.iter().map(|part| less(&[part])).chain([settings.clone()]).collect::<Vec<_>>())?;
         results.insert(Settings::default(), 1.0);
         let full = results.get(&settings).copied();
         let adds = |part: &Settings| Some(full? / results.get(&less(&[part]))?);
-        let price =
-            |part: &Settings| if groups.contains(part) { part.price() } else { Lever::Registers.price() };
+        let price = |part: &Settings| if groups.contains(part) { part.price() } else { SINGLE_PRICE };
         let mut idle: Vec<(&Settings, f64)> = parts
             .iter()
             .filter_map(|part| Some((part, adds(part).filter(|&adds| adds < price(part))?)))
@@ -214,7 +220,7 @@ pub fn minimise<L: Lab>(
         // Two edits may stand in for each other, so dropping all idle ones at once is checked.
         let prefixes: Vec<Settings> =
             [idle.len(), idle.len().div_ceil(2)].map(|count| less(&idle[..count])).into();
-        let checked = if idle.len() > 1 { lab.race(&prefixes)? } else { Results::new() };
+        let checked = if idle.len() > 1 { experiments.race(&prefixes)? } else { Results::new() };
         let keeps_gain = |smaller: &Settings| {
             checked
                 .get(smaller)
@@ -228,6 +234,8 @@ pub fn minimise<L: Lab>(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tuning::Choice;
+    use crate::tuning::levers::{Constants, Restrict, Shape};
 
     struct Scripted<F> {
         speed: F,
@@ -235,7 +243,7 @@ mod tests {
         rounds_in_budget: usize,
     }
 
-    impl<F: Fn(&str) -> Option<f64>> Lab for Scripted<F> {
+    impl<F: Fn(&str) -> Option<f64>> Experiments for Scripted<F> {
         type Error = ();
 
         fn race(&mut self, candidates: &[Settings]) -> Result<Results, ()> {
@@ -265,15 +273,17 @@ mod tests {
     }
 
     fn constant(parameter: usize) -> Edit {
-        Edit::Constant { parameter, name: format!("p{parameter}"), value: 1, literal: "1".into() }
+        Edit::new(
+            &Constants,
+            Choice::Argument { parameter, name: format!("p{parameter}"), value: 1, literal: "1".into() },
+        )
     }
 
-    fn search(lab: &mut impl Lab<Error = ()>) -> (String, Vec<(String, String)>) {
-        let offer = |lever, choices: Vec<Settings>| Offer { lever, choices, hindrance: None };
+    fn search(lab: &mut impl Experiments<Error = ()>) -> (String, Vec<(String, String)>) {
         let offers = [
-            offer(Lever::Shape, [64, 512].map(|threads| Edit::Block([threads, 1, 1].into()).into()).into()),
-            offer(Lever::Restrict, vec![Edit::Restrict.into()]),
-            offer(Lever::Constants, vec![(0..4).map(constant).collect()]),
+            Offer::new([64, 512].map(|threads| Edit::new(&Shape, Choice::Block([threads, 1, 1].into())))),
+            Offer::new([Edit::on(&Restrict)]),
+            Offer::new([(0..4).map(constant).collect::<Settings>()]),
         ];
         let results = explore(lab, &offers.each_ref()).unwrap();
         let (settings, contributions) =

@@ -26,7 +26,7 @@ pub struct Arguments {
 }
 
 enum Saved {
-    Tuned(tune::Report),
+    Tuned(tune::report::Report),
     Probe(regtune_core::hardware::probe::Probe),
 }
 
@@ -34,7 +34,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let (path, page_file) = (&arguments.file, arguments.html.open()?);
     match parse(&document::read_text(path)?).with_context(|| format!("cannot show {}", path.display()))? {
         Saved::Tuned(report) => {
-            output::text(&tune::render(&report, arguments.variants))?;
+            output::text(&tune::report::text::render(&report, arguments.variants))?;
             page_file.write(|| html::tune::page(&report))
         }
         Saved::Probe(probe) => {

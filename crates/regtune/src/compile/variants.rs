@@ -8,11 +8,12 @@ use regtune_core::code::ptx::{Bounds, Function, Module};
 use regtune_core::code::ptxas_options::MAX_REGISTERS;
 use regtune_core::hardware::arch::Limits;
 use regtune_core::hardware::occupancy::{Block, occupancy};
-use regtune_core::tuning::levers::edit_ptx;
-use regtune_core::tuning::levers::registers::{Usage, ptxas_options};
-use regtune_core::tuning::settings::{Edit, Lever, Settings};
+use regtune_core::tuning::kernel::Usage;
+use regtune_core::tuning::launch::LaunchMap;
+use regtune_core::tuning::levers::SharedSpilling;
+use regtune_core::tuning::{Edit, Plan, Settings};
 use serde::{Deserialize, Serialize};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A kernel, and the launches that it is tuned for.
 pub struct Subject<'a> {
@@ -27,11 +28,14 @@ pub struct Subject<'a> {
     pub family_threads: u32,
     pub dynamic_shared_bytes: u32,
     pub carveout_percent: Option<u32>,
+    /// Set once the kernel is seen to compile differently without its neighbours.
+    pub needs_whole_module: OnceLock<()>,
 }
 
 #[derive(Clone)]
 pub struct Variant {
     pub settings: Settings,
+    pub launch: LaunchMap,
     pub cubin: Arc<[u8]>,
     pub resources: Resources,
     /// Its machine code.
@@ -65,36 +69,62 @@ pub type Compiled = std::result::Result<Variant, Refusal>;
 impl Subject<'_> {
     /// The kernel as it is, or why the local ptxas cannot make it.
     pub fn compile_as_is(&self, module: &Module) -> Result<std::result::Result<Variant, String>> {
-        Ok(self.compile(module, &Settings::default(), &Settings::default())?.map_err(
-            |Refusal { message, .. }| {
-                let is_too_old = message.contains(".version") || message.contains("gpu-name");
-                let remedy =
-                    if is_too_old { ". Point --toolkit at the toolkit that built the program" } else { "" };
-                format!("ptxas {} cannot compile it: {message}{remedy}", self.ptxas.version)
-            },
-        ))
+        let plan = Plan::default();
+        let mut compiled = self.compile(module, &plan)?;
+        let is_doubted = match &compiled {
+            Ok(own) => {
+                self.unit.shipped.is_some() && !self.unit.is_reproduced_by(&own.cubin, &self.entry.name)
+            }
+            Err(_) => true,
+        };
+        if is_doubted
+            && let Ok(whole) = self.compile_entry(module, &self.entry.name, self.largest_threads, &plan)?
+        {
+            if !compiled.is_ok_and(|own| own.code == whole.code) {
+                let _ = self.needs_whole_module.set(());
+            }
+            compiled = Ok(whole);
+        }
+        Ok(compiled.map_err(|Refusal { message, .. }| {
+            let is_too_old = message.contains(".version") || message.contains("gpu-name");
+            let remedy =
+                if is_too_old { ". Point --toolkit at the toolkit that built the program" } else { "" };
+            format!("ptxas {} cannot compile it: {message}{remedy}", self.ptxas.version)
+        }))
     }
 
-    /// `remaining` is the part of `settings` that `module` does not have yet.
-    pub fn compile(&self, module: &Module, settings: &Settings, remaining: &Settings) -> Result<Compiled> {
-        self.compile_entry(module, &self.entry.name, self.largest_threads, settings, remaining)
+    /// `module` has the plan's edits to the source.
+    pub fn compile(&self, module: &Module, plan: &Plan) -> Result<Compiled> {
+        self.compile_instance(module, &self.entry.name, self.largest_threads, plan)
     }
 
     /// The same, for any instance of its template, with the largest block of that one.
-    pub fn compile_entry(
+    pub fn compile_instance(
         &self,
         module: &Module,
         name: &str,
         largest_threads: u32,
-        settings: &Settings,
-        remaining: &Settings,
+        plan: &Plan,
     ) -> Result<Compiled> {
+        // The units that it is linked with may call any function.
+        let may_cut = self.needs_whole_module.get().is_none() && !self.unit.is_relocatable();
+        let excerpt = module.function(name).filter(|_| may_cut).and_then(|entry| module.excerpt(entry));
+        self.compile_entry(excerpt.as_deref().unwrap_or(module), name, largest_threads, plan)
+    }
+
+    fn compile_entry(
+        &self,
+        module: &Module,
+        name: &str,
+        largest_threads: u32,
+        plan: &Plan,
+    ) -> Result<Compiled> {
+        let Plan { settings, launch, .. } = plan;
         let refusal = |message| Ok(Err(Refusal { settings: settings.clone(), message }));
         let Some(entry) = module.function(name) else {
             return refusal("the edited source no longer has the kernel".into());
         };
-        let (ptx, options) =
-            (edit_ptx(module, entry, remaining), ptxas_options(remaining, &self.unit.options));
+        let (ptx, options) = plan.assembly(module, entry, &self.unit.options);
         let cubin = match self.unit.build(self.ptxas, &ptx, name, &options, &|_| None)? {
             Ok(cubin) => cubin,
             Err(message) => return refusal(message),
@@ -102,8 +132,9 @@ impl Subject<'_> {
         let kernels = Cubin::parse(&cubin)?.kernels;
         let kernel =
             kernels.iter().find(|kernel| kernel.name == name).context("ptxas left the kernel out")?;
-        let threads = settings.block().map_or(self.threads, |block| block.volume() as u32);
-        let carveout_percent = settings.carveout().or(self.carveout_percent);
+        let regrouped = launch.regrouping.map(|regrouping| regrouping.to.volume() as u32);
+        let threads = regrouped.unwrap_or(self.threads);
+        let carveout_percent = launch.carveout_percent.or(self.carveout_percent);
         let block = Block {
             threads,
             registers: kernel.registers,
@@ -111,9 +142,9 @@ impl Subject<'_> {
             carveout_percent,
             ..self.block(kernel.shared_bytes)
         };
-        let largest = largest_threads.max(settings.block().map_or(1, |_| threads));
+        let largest = largest_threads.max(regrouped.unwrap_or(1));
         // New bounds are made to fit. Those that the kernel keeps may not.
-        let bound = entry.bounds.max_threads.filter(|_| remaining.limit().is_none()).unwrap_or(u32::MAX);
+        let bound = entry.bounds.max_threads.filter(|_| !plan.estimates_limit()).unwrap_or(u32::MAX);
         let resident =
             |threads| Some(occupancy(self.limits, &Block { threads, ..block })).filter(|_| threads <= bound);
         let resources = Resources {
@@ -128,6 +159,7 @@ impl Subject<'_> {
         };
         Ok(Ok(Variant {
             settings: settings.clone(),
+            launch: launch.clone(),
             code: blake3::hash(cubin::machine_code(&cubin, name)?),
             cubin: cubin.into(),
             resources,
@@ -150,10 +182,10 @@ impl Subject<'_> {
     pub fn spilling_twin(&self, settings: &Settings, resources: &Resources) -> Option<Settings> {
         let spills = resources.spill_store_bytes.or(resources.stack_bytes) != Some(0);
         let is_possible = settings.limit().is_some()
-            && !settings.uses(Lever::SharedSpilling)
+            && !settings.uses(&SharedSpilling)
             && self.dynamic_shared_bytes == 0
             && !self.unit.is_relocatable();
-        (spills && is_possible).then(|| settings.overlaid(&Edit::SharedSpilling.into()))
+        (spills && is_possible).then(|| settings.overlaid(&Edit::on(&SharedSpilling).into()))
     }
 
     fn block(&self, static_shared_bytes: u32) -> Block {
@@ -170,15 +202,7 @@ impl Subject<'_> {
 impl Variant {
     /// Whether the two have the same machine code, and are launched and judged alike.
     pub fn runs_like(&self, other: &Self) -> bool {
-        let key = |own: &Self| {
-            (
-                own.code,
-                own.resources,
-                own.settings.block(),
-                own.settings.carveout(),
-                own.settings.changes_rounding(),
-            )
-        };
-        key(self) == key(other)
+        let key = |own: &Self| (own.code, own.resources, own.settings.changes_rounding());
+        key(self) == key(other) && self.launch == other.launch
     }
 }

@@ -8,7 +8,7 @@ use regtune_core::measure::capture::Manifest;
 const DEFAULT_TOP: u32 = 8;
 const DEFAULT_MIN_SHARE_PERCENT: f64 = 1.0;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Selection {
     /// Only kernels whose name matches, however small their share
     #[arg(long, value_name = "REGEX")]

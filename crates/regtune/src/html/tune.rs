@@ -2,10 +2,10 @@
 
 use super::{Page, named};
 use crate::system::output::count;
-use crate::tune::render::{headline, remarks, where_to_paste};
+use crate::tune::report::text::{headline, remarks, where_to_paste};
 use crate::tune::report::{KernelReport, Report, Verdict};
 use regtune_core::code::names;
-use regtune_core::tuning::levers::language::spelled_in;
+use regtune_core::tuning::language::spelled_in;
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -27,7 +27,7 @@ pub fn page(report: &Report) -> Page {
             "arch": device.arch.plain(),
             "kernels": report.kernels.iter().map(kernel).collect::<Value>(),
             "patch": report.patch,
-            "patch_command": crate::tune::patch_command(report),
+            "patch_command": crate::tune::report::patch_command(report),
         }),
     }
 }

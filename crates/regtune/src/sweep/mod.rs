@@ -17,8 +17,9 @@ use regex::Regex;
 use regtune_core::code::names;
 use regtune_core::code::ptx::Function;
 use regtune_core::hardware::arch::Arch;
-use regtune_core::tuning::levers::registers::{USAGE_LEVELS, limit_choices};
-use regtune_core::tuning::settings::Settings;
+use regtune_core::tuning::levers::UsageLevel;
+use regtune_core::tuning::levers::registers::limit_choices;
+use regtune_core::tuning::{Plan, Settings};
 use report::{FORMAT_VERSION, KernelReport, Report, ToolkitReport, VariantReport};
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -124,6 +125,7 @@ fn subject<'a>(
         family_threads: threads,
         dynamic_shared_bytes: request.dynamic_shared_bytes,
         carveout_percent: None,
+        needs_whole_module: Default::default(),
     })
 }
 
@@ -177,9 +179,9 @@ fn report(build: &Build, subject: &Subject, progress: &ProgressBar) -> Result<Ke
 /// Every register setting, the simplest first.
 fn compile_settings(subject: &Subject, as_is: &Variant, progress: &ProgressBar) -> Result<Vec<Compiled>> {
     let mut candidates = limit_choices(subject.limits, &subject.usage(as_is), None);
-    candidates.extend(USAGE_LEVELS.map(Settings::from));
+    candidates.extend(UsageLevel::choices());
     progress.inc_length(candidates.len() as u64);
-    let compile = |settings: &Settings| subject.compile(&subject.unit.ptx, settings, settings);
+    let compile = |settings: &Settings| subject.compile(&subject.unit.ptx, &Plan::in_ptx(settings));
     let with_twin = |settings| {
         let plain = compile(settings)?;
         let twin = plain

@@ -1,7 +1,7 @@
 //! A file that a command writes at its end. It is checked before the work starts, and written whole or not at all.
 
-use super::sandbox;
 use super::process::SCRATCH_PREFIX;
+use super::sandbox;
 use anyhow::{Context, Result, ensure};
 use std::fs;
 use std::io::{self, Write};
@@ -52,7 +52,8 @@ pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
 fn real_path(path: &Path) -> io::Result<PathBuf> {
     let absolute = path::absolute(path)?;
     let in_real_folder = |folder: PathBuf| folder.join(absolute.file_name().unwrap_or_default());
-    let real = path.canonicalize().or_else(|_| absolute.with_file_name("").canonicalize().map(in_real_folder));
+    let real =
+        path.canonicalize().or_else(|_| absolute.with_file_name("").canonicalize().map(in_real_folder));
     Ok(real.unwrap_or(absolute))
 }
 

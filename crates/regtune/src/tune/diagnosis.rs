@@ -1,12 +1,10 @@
-//! What the machine code of a hot kernel says, and why its measured curve leaves nothing to gain.
+//! What the machine code of a hot kernel says.
 
-use super::Job;
-use super::report::{KernelReport, Status, VariantReport};
-use super::target::Member;
+use super::instance::Instance;
+use super::tuner::Tuner;
 use crate::compile::project::Project;
 use crate::explain::{self, Build, Excerpt, Finding, Launch};
 use regtune_core::hardware::arch::Arch;
-use regtune_core::hardware::occupancy::percent;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,12 +17,12 @@ pub struct Diagnosis {
 }
 
 /// `as_is` stands in where the driver compiled the program's code.
-pub fn diagnose(job: &Job, member: &Member, gpu: Arch, as_is: &[u8]) -> Diagnosis {
-    let (unit, shape) = (&member.unit, member.kernel.shapes[0].shape);
-    let tree = &job.project.map_or(".".into(), Project::tree);
+pub fn diagnose(tuner: &Tuner, instance: &Instance, gpu: Arch, as_is: &[u8]) -> Diagnosis {
+    let (unit, shape) = (&instance.unit, instance.kernel.shapes[0].shape);
+    let tree = &tuner.project.map_or(".".into(), Project::tree);
     let build = Build {
         cubin: unit.shipped.as_deref().unwrap_or(as_is),
-        ptx: Some(member.origin.as_ref().map_or(&*unit.ptx, |origin| &origin.lined))
+        ptx: Some(instance.origin.as_ref().map_or(&*unit.ptx, |origin| &origin.lined))
             .filter(|_| !unit.is_relocatable()),
         ptxas_options: &unit.options,
         source_dir: tree,
@@ -34,16 +32,17 @@ pub fn diagnose(job: &Job, member: &Member, gpu: Arch, as_is: &[u8]) -> Diagnosi
         block: Some(shape.block),
         dynamic_shared_bytes: Some(shape.dynamic_shared_bytes),
     };
-    let (mut findings, mut listing) = match explain::kernel(build, &member.kernel.name, launch, job.toolkit) {
-        Ok(kernel) => (kernel.findings, kernel.listing),
-        Err(error) => {
-            let note = format!("Its machine code was not checked for findings: {error:#}");
-            return Diagnosis { note: Some(note), ..Diagnosis::default() };
-        }
-    };
+    let (mut findings, mut listing) =
+        match explain::kernel(build, &instance.kernel.name, launch, tuner.toolkit) {
+            Ok(kernel) => (kernel.findings, kernel.listing),
+            Err(error) => {
+                let note = format!("Its machine code was not checked for findings: {error:#}");
+                return Diagnosis { note: Some(note), ..Diagnosis::default() };
+            }
+        };
     // A build runs in a copy that is gone by the time that anybody reads this.
     let relocate = |file: &mut Arc<str>| {
-        if let Some(project) = job.project.filter(|_| file.starts_with('/')) {
+        if let Some(project) = tuner.project.filter(|_| file.starts_with('/')) {
             *file = project.name_of(Path::new(&**file)).to_string_lossy().as_ref().into();
         }
     };
@@ -55,74 +54,4 @@ pub fn diagnose(job: &Job, member: &Member, gpu: Arch, as_is: &[u8]) -> Diagnosi
         excerpt.called_from.iter_mut().for_each(|place| relocate(&mut place.file));
     }
     Diagnosis { findings, listing, note: None }
-}
-
-/// Both directions of the register curve, from the variants that change nothing else.
-pub fn curve(kernel: &KernelReport) -> Option<String> {
-    let (as_is, others) = kernel.variants.split_first()?;
-    let is_limit = |variant: &&VariantReport| {
-        variant.status == Status::Verified && variant.settings.changes_only_limit()
-    };
-    let limits: Vec<(&VariantReport, f64)> =
-        others.iter().filter(is_limit).filter_map(|variant| Some((variant, variant.speedup?))).collect();
-    let best = |chosen: &dyn Fn(&VariantReport) -> bool| {
-        limits.iter().filter(|(variant, _)| chosen(variant)).max_by(|a, b| a.1.total_cmp(&b.1))
-    };
-    let now = as_is.resources;
-    let fewer = match best(&|variant| variant.resources.occupancy > now.occupancy) {
-        Some((VariantReport { resources, .. }, speedup)) => {
-            let spills = resources.spill_store_bytes.filter(|&bytes| bytes > 0);
-            format!(
-                "With more occupancy the best is {speedup:.2}x: {}% at {} registers{}.",
-                percent(resources.occupancy),
-                resources.registers,
-                spills.map_or(String::new(), |bytes| format!(", which spills {bytes} bytes"))
-            )
-        }
-        None if limits.is_empty() => return None,
-        None if others.iter().any(|variant| variant.resources.occupancy > now.occupancy) => {
-            "No register limit with more occupancy could be used.".into()
-        }
-        None if now.occupancy == 1.0 => "It has full occupancy already.".into(),
-        None => format!("No register limit raises its occupancy of {}%.", percent(now.occupancy)),
-    };
-    Some(match best(&|variant| variant.resources.registers > now.registers) {
-        Some((variant, speedup)) => format!(
-            "{fewer} With more registers the best is {speedup:.2}x, at {}.",
-            variant.resources.registers
-        ),
-        None if others.iter().any(|variant| variant.resources.registers > now.registers) => fewer,
-        None => format!("{fewer} The compiler takes no more registers when it may."),
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use serde_json::json;
-
-    fn curve_of(variants: &[(u32, f64, u32, f64)]) -> Option<String> {
-        let variant = |&(registers, occupancy, spills, speedup): &(u32, f64, u32, f64)| {
-            let json = json!({
-                "settings": { "maxnreg": registers }, "registers": registers, "blocks_per_sm": 1, "occupancy": occupancy,
-                "shared_bytes": 0, "spill_store_bytes": spills, "same_code": [], "status": "verified", "speedup": speedup,
-            });
-            serde_json::from_value(json).unwrap()
-        };
-        curve(&KernelReport { variants: variants.iter().map(variant).collect(), ..KernelReport::default() })
-    }
-
-    #[test]
-    fn the_best_of_each_direction_is_named() {
-        assert_eq!(
-            curve_of(&[(56, 0.5, 0, 1.0), (64, 0.5, 0, 1.01), (40, 0.75, 24, 0.9), (32, 1.0, 96, 0.6)])
-                .unwrap(),
-            "With more occupancy the best is 0.90x: 75% at 40 registers, which spills 24 bytes. With more registers the best is 1.01x, at 64."
-        );
-        assert_eq!(
-            curve_of(&[(30, 1.0, 0, 1.0), (24, 1.0, 8, 0.9)]).unwrap(),
-            "It has full occupancy already. The compiler takes no more registers when it may."
-        );
-        assert_eq!(curve_of(&[(30, 1.0, 0, 1.0)]), None);
-    }
 }

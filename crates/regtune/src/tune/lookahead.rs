@@ -2,14 +2,16 @@
 //! earlier kernels are timed. The search then finds those variants in the cache. The kernel's
 //! findings are made here too.
 
-use super::target::Member;
-use super::{Job, diagnosis};
+use super::diagnosis;
+use super::instance::Instance;
+use super::tuner::Tuner;
 use crate::device::capture::Capture;
 use anyhow::Result;
 use rayon::prelude::*;
-use regtune_core::tuning::levers::language::{levers_in, limits_in};
+use regtune_core::tuning::language::limits_in;
 use regtune_core::tuning::levers::registers::limit_choices;
-use regtune_core::tuning::settings::{Lever, Settings};
+use regtune_core::tuning::levers::{Registers, SharedSpilling};
+use regtune_core::tuning::{Lever, Plan, Settings};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,16 +24,16 @@ pub type Findings = HashMap<usize, diagnosis::Diagnosis>;
 
 /// Does `work`, and meanwhile prepares these kernels of `capture`, which need no recordings yet.
 pub fn during<T>(
-    job: &Job,
+    tuner: &Tuner,
     capture: &Capture,
     kernels: &[usize],
     will_measure: bool,
     work: impl FnOnce() -> Result<T>,
 ) -> Result<(T, Findings)> {
     let ahead = Ahead {
-        job,
+        tuner,
         capture,
-        wants_variants: AtomicBool::new(will_measure && job.ptxas.has_cache()),
+        wants_variants: AtomicBool::new(will_measure && tuner.ptxas.has_cache()),
         has_failed: AtomicBool::new(false),
         findings: Mutex::default(),
     };
@@ -51,7 +53,7 @@ pub fn during<T>(
 }
 
 struct Ahead<'a> {
-    job: &'a Job<'a>,
+    tuner: &'a Tuner<'a>,
     capture: &'a Capture,
     wants_variants: AtomicBool,
     has_failed: AtomicBool,
@@ -60,37 +62,37 @@ struct Ahead<'a> {
 
 impl Ahead<'_> {
     fn prepare(&self, index: usize) -> Result<()> {
-        let (job, is_wanted) = (self.job, || self.wants_variants.load(Ordering::Relaxed));
+        let (tuner, is_wanted) = (self.tuner, || self.wants_variants.load(Ordering::Relaxed));
         if self.has_failed.load(Ordering::Relaxed) {
             return Ok(());
         }
-        let arch = job.device(&self.capture.manifest)?.1.arch;
-        let Ok(member) = Member::find(self.capture, index, arch, job.project)? else { return Ok(()) };
-        let (subject, Ok(module)) = (member.subject(job.ptxas, arch.limits()?), member.module()?) else {
+        let arch = tuner.device(&self.capture.manifest)?.1.arch;
+        let Ok(instance) = Instance::find(self.capture, index, arch, tuner.project)? else { return Ok(()) };
+        let (subject, Ok(module)) = (instance.subject(tuner.ptxas, arch.limits()?), instance.module()?)
+        else {
             return Ok(());
         };
-        let (as_is, _) =
-            rayon::join(|| subject.compile_as_is(&module), || is_wanted().then(|| member.traced(job.ptxas)));
+        let (as_is, _) = rayon::join(
+            || subject.compile_as_is(&module),
+            || is_wanted().then(|| instance.traced(tuner.ptxas)),
+        );
         let Ok(as_is) = as_is? else { return Ok(()) };
 
-        let levers = levers_in(member.kernel.language(), &job.options.levers);
-        let choices = limits_in(
-            member.kernel.language(),
-            &levers,
-            limit_choices(subject.limits, &subject.usage(&as_is), None),
-        );
+        let language = instance.kernel.language();
+        let may_use = |lever: &'static dyn Lever| tuner.levers_in(language).contains(&lever);
+        let mut choices = limits_in(language, limit_choices(subject.limits, &subject.usage(&as_is), None));
+        choices.retain(|_| may_use(&Registers));
         let compile = |settings: &Settings| {
-            is_wanted().then(|| subject.compile(&module, settings, settings)).transpose()
+            is_wanted().then(|| subject.compile(&module, &Plan::in_ptx(settings))).transpose()
         };
         let with_twin = |settings: &Settings| {
-            let variant =
-                compile(settings)?.and_then(Result::ok).filter(|_| levers.contains(&Lever::SharedSpilling));
+            let variant = compile(settings)?.and_then(Result::ok).filter(|_| may_use(&SharedSpilling));
             let twin = variant.and_then(|variant| subject.spilling_twin(settings, &variant.resources));
             twin.map_or(Ok(()), |twin| compile(&twin).map(drop))
         };
         let (_, findings) = rayon::join(
             || choices.par_iter().with_max_len(1).try_for_each(with_twin),
-            || diagnosis::diagnose(job, &member, arch, &as_is.cubin),
+            || diagnosis::diagnose(tuner, &instance, arch, &as_is.cubin),
         );
         self.findings.lock().expect("no holder panics").insert(index, findings);
         Ok(())

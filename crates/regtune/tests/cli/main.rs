@@ -7,6 +7,7 @@ mod gate;
 mod html;
 mod inspect;
 mod installed;
+mod layers;
 mod occupancy;
 mod probe;
 mod sandbox;

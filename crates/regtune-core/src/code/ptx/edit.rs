@@ -47,13 +47,14 @@ impl<'a> Edits<'a> {
         self.insert(entry.directives.end, directives.into_iter().flatten().collect::<String>() + "\n");
     }
 
-    pub fn set_shared_spilling(&mut self, entry: &Function, enabled: bool) {
+    pub fn remove_shared_spilling(&mut self, entry: &Function) {
         for pragma in self.module.shared_spilling_pragmas(entry).collect::<Vec<_>>() {
             self.replace(pragma, String::new());
         }
-        if enabled {
-            self.insert(entry.body.start, "\n.pragma \"enable_smem_spilling\";\n".into());
-        }
+    }
+
+    pub fn add_shared_spilling(&mut self, entry: &Function) {
+        self.insert(entry.body.start, "\n.pragma \"enable_smem_spilling\";\n".into());
     }
 
     pub fn apply(mut self) -> String {

@@ -103,7 +103,7 @@ impl<'a> Instruction<'a> {
     }
 }
 
-fn names_in(operand: &str) -> impl Iterator<Item = &str> {
+pub(super) fn names_in(operand: &str) -> impl Iterator<Item = &str> {
     let words = operand.split(|c: char| !c.is_ascii_alphanumeric() && !"_$%.".contains(c));
     words.filter(|word| word.starts_with(|c: char| !c.is_ascii_digit()))
 }

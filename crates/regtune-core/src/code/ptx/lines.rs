@@ -37,36 +37,4 @@ impl Module {
         }
         counts
     }
-
-    /// The loops that hold no other loop, with the instructions in one pass through each. Loops
-    /// that were unrolled completely are not loops here.
-    pub fn innermost_loops(&self, entry: &Function) -> BTreeMap<Location, usize> {
-        let mut loops = BTreeMap::new();
-        for function in self.reachable(entry) {
-            let mut labels = HashMap::new();
-            let (mut position, mut here, mut last_loop_end) = (0, (0, 0), 0);
-            for statement in self.statements(function) {
-                match statement {
-                    Statement::Label(label) => drop(labels.insert(label, position)),
-                    Statement::Location(file, line) if line > 0 => here = (file, line),
-                    Statement::Instruction(instruction) => {
-                        position += 1;
-                        let target = (instruction.name() == "bra")
-                            .then(|| labels.get(instruction.operands().last()?))
-                            .flatten();
-                        if let Some(&start) = target {
-                            if last_loop_end <= start {
-                                // A loop that the compiler unrolled has a second, plain one for the remainder.
-                                let length = loops.entry(here).or_insert(usize::MAX);
-                                *length = (position - start).min(*length);
-                            }
-                            last_loop_end = position;
-                        }
-                    }
-                    _ => {}
-                }
-            }
-        }
-        loops
-    }
 }

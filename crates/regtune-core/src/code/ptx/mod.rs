@@ -3,24 +3,26 @@
 //! This is a scanner, not a parser: it finds functions, variables and statements and leaves the
 //! rest alone, so that instructions and directives from later toolkits pass through.
 
-pub mod body;
 mod edit;
+mod effects;
+mod excerpt;
+pub mod facts;
 mod instruction;
-pub mod lanes;
 pub mod lines;
 mod obstacles;
-pub mod pointers;
 mod scan;
-pub mod thread_index;
 pub mod trace;
 
 pub use edit::Edits;
+pub use effects::Effects;
+pub use facts::Facts;
 pub use instruction::{Instruction, Statement};
 pub use obstacles::obstacle_by_name;
 
 use crate::hardware::arch::Arch;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("line {line} of the PTX: {problem}")]
@@ -39,6 +41,8 @@ pub struct Module {
     /// Those with a body, in the order of the file.
     pub functions: Vec<Function>,
     pub variables: Vec<Variable>,
+    /// The declarations of functions, by name.
+    prototypes: Vec<(String, Range<usize>)>,
     /// Where the `.version`, `.target` and `.address_size` lines end.
     preamble_end: usize,
     by_name: HashMap<String, usize>,
@@ -49,10 +53,13 @@ pub struct Function {
     pub is_entry: bool,
     pub parameters: Vec<Parameter>,
     pub bounds: Bounds,
+    /// From its linkage to its closing brace.
+    span: Range<usize>,
     /// Between the parameters and the body, where the bounds stand.
     directives: Range<usize>,
     /// Inside the braces.
     body: Range<usize>,
+    excerpt: OnceLock<Option<Arc<Module>>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -130,9 +137,8 @@ impl Module {
             .into_iter()
             .flat_map(|own| self.instructions(own))
             .filter_map(|call| call.callee());
-        callees.filter(|callee| {
-            self.function(callee).is_none() && !matches!(*callee, "vprintf" | "__assertfail")
-        })
+        callees
+            .filter(|callee| self.function(callee).is_none() && !effects::HARMLESS_CALLEES.contains(callee))
     }
 
     pub fn spills_to_shared(&self, entry: &Function) -> bool {

@@ -14,7 +14,7 @@ macro_rules! patterns {
 patterns! {
     COMMENT_OR_STRING = r#"//[^\n]*|/\*(?s:.*?)\*/|"(?:[^"\\\n]|\\.)*""#;
     PREAMBLE = r"(?-u)^\s*\.version\s+(\d+)\.(\d+)\s+\.target\s+(\w+)(?:\s*,\s*\w+)*(?:\s+\.address_size\s+\d+)?";
-    FUNCTION = r"\.(entry|func)\b\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*)?(?:\([^()]*\)\s*)?([A-Za-z0-9_$%]+)\s*(?:\(([^()]*)\))?";
+    FUNCTION = r"(?:\.(?:visible|weak|extern)\s+)*\.(entry|func)\b\s*(?:\.attribute\s*\((?:[^()]|\([^()]*\))*\)\s*)?(?:\([^()]*\)\s*)?([A-Za-z0-9_$%]+)\s*(?:\(([^()]*)\))?";
     VARIABLE = r"(\.extern\s+)?\.(?:global|const)\s[^=]*?\.[bsuf]\d+\s+([A-Za-z_$%][A-Za-z0-9_$]*)";
     PARAMETER = r"\.([bsuf]\d+)\s(?:.*\s)?([A-Za-z_$%][A-Za-z0-9_$]*)";
     FILE = r#"(?m)^\s*\.file\s+(\d+)\s+"((?:[^"\\\n]|\\.)*)""#;
@@ -38,7 +38,7 @@ pub fn module(text: &str) -> Result<Module, PtxError> {
     let target =
         preamble[3].parse().map_err(|_| error(preamble_end, &format!("unknown target {}", &preamble[3])))?;
 
-    let (mut functions, mut variables) = (Vec::new(), Vec::new());
+    let (mut functions, mut variables, mut prototypes) = (Vec::new(), Vec::new(), Vec::new());
     let (mut item_start, mut position) = (preamble_end, preamble_end);
     while let Some(found) = code[position..].find([';', '{', '}', '=']) {
         let at = position + found;
@@ -59,7 +59,12 @@ pub fn module(text: &str) -> Result<Module, PtxError> {
             _ => {
                 let end =
                     at + code[at..].find(';').ok_or_else(|| error(at, "this initial value never ends"))?;
-                variables.extend(variable(&code[item_start..end]));
+                match FUNCTION.captures(&code[item_start..end]) {
+                    Some(found) => {
+                        prototypes.push((found[2].into(), item_start + found.get_match().start()..end + 1))
+                    }
+                    None => variables.extend(variable(&code[item_start..end])),
+                }
                 end + 1
             }
         };
@@ -70,7 +75,17 @@ pub fn module(text: &str) -> Result<Module, PtxError> {
     }
     let by_name =
         functions.iter().enumerate().map(|(index, function)| (function.name.clone(), index)).collect();
-    Ok(Module { text: text.into(), code, version, target, functions, variables, preamble_end, by_name })
+    Ok(Module {
+        text: text.into(),
+        code,
+        version,
+        target,
+        functions,
+        variables,
+        prototypes,
+        preamble_end,
+        by_name,
+    })
 }
 
 fn closing_brace(code: &str, open: usize) -> Option<usize> {
@@ -106,12 +121,14 @@ fn function(code: &str, head: Range<usize>, body: Range<usize>) -> Option<Functi
         is_entry: &found[1] == "entry",
         parameters: parameters.collect(),
         bounds,
+        span: head.start + found.get_match().start()..body.end + 1,
         directives,
         body,
+        excerpt: Default::default(),
     })
 }
 
 fn variable(item: &str) -> Option<Variable> {
-    let found = VARIABLE.captures(item).filter(|found| found.get(1).is_none() && !FUNCTION.is_match(item))?;
+    let found = VARIABLE.captures(item).filter(|found| found.get(1).is_none())?;
     Some(Variable { name: found[2].into() })
 }

@@ -80,9 +80,23 @@ fn a_call_into_another_file_defeats_every_proof() {
         );
         let module = Module::parse(&text).unwrap();
         let entry = module.function("k").unwrap();
-        (module.regrouping(entry).is_ok(), module.pointer_use(entry).written.is_empty())
+        let facts = Facts::of(&module, entry);
+        (facts.regrouping().is_ok(), facts.pointer_use().written.is_empty())
     };
     assert_eq!([kernel("vprintf").1, kernel("elsewhere").0, kernel("elsewhere").1], [true, false, false]);
+}
+
+#[test]
+fn an_excerpt_keeps_what_the_kernel_or_a_variable_names() {
+    let names = |text: &str, entry| {
+        let module = Module::parse(text).unwrap();
+        let excerpt = module.excerpt(module.function(entry).unwrap())?;
+        assert!(excerpt.variables == module.variables && excerpt.files() == module.files());
+        Some(excerpt.functions.iter().map(|function| function.name.as_str()).collect::<Vec<_>>().join(" "))
+    };
+    assert_eq!(names(SAMPLE, "step").unwrap(), "helper step");
+    assert_eq!(names(&SAMPLE.replace("generic(table)", "unused"), "step").unwrap(), "helper unused step");
+    assert_eq!(names(SAMPLE, "fixed"), None);
 }
 
 #[test]
@@ -93,7 +107,7 @@ fn new_bounds_replace_the_old_ones() {
     let cap = Bounds { max_registers: Some(40), ..Bounds::default() };
     let mut edits = Edits::of(&module);
     edits.set_bounds(step, cap);
-    edits.set_shared_spilling(step, false);
+    edits.remove_shared_spilling(step);
     edits.set_bounds(fixed, Bounds { max_threads: Some(128), min_blocks: Some(3), ..Bounds::default() });
     let edited = Module::parse(&edits.apply()).unwrap();
     assert_eq!(edited.function("step").unwrap().bounds, cap);
@@ -141,6 +155,8 @@ proptest! {
         if let Ok(module) = Module::parse(&String::from_utf8_lossy(&bytes)) {
             for entry in module.entries() {
                 module.replay_obstacle(entry);
+                let facts = Facts::of(&module, entry);
+                let _ = (facts.regrouping(), facts.pointer_use(), facts.innermost_loops(), module.excerpt(entry));
                 prop_assert!(trace::traced(&module, &module.reachable(entry), 32).contains(&entry.name));
             }
         }

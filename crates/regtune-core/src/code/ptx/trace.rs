@@ -26,7 +26,7 @@ pub fn traced(module: &Module, functions: &[&Function], registers: u32) -> Strin
     edits.declare(MARK);
     for entry in functions.iter().filter(|function| function.is_entry) {
         edits.set_bounds(entry, Bounds { max_registers: Some(registers), ..Bounds::default() });
-        edits.set_shared_spilling(entry, false);
+        edits.remove_shared_spilling(entry);
     }
     for instruction in functions.iter().flat_map(|function| module.instructions(function)) {
         if let Some(marks) = marks(&instruction) {

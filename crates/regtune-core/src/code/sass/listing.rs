@@ -119,7 +119,8 @@ fn link_calls(code: &mut Code, symbols: &HashMap<&str, usize>) {
 }
 
 fn add_loop_depths(code: &mut Code) {
-    let depths = code.flow.loop_depths(code.routines.iter().map(|routine| routine.instructions.start));
+    let loops = code.flow.loops(code.routines.iter().map(|routine| routine.instructions.start));
+    let depths = code.flow.depths(&loops);
     let mut around = vec![0; code.routines.len()];
     for (at, instruction) in code.instructions.iter().enumerate() {
         if let Some((_, Some(callee))) =

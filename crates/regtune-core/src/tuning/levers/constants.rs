@@ -3,35 +3,87 @@
 //! The kernel's body becomes a lambda that is inlined twice: with the constants, behind a check of
 //! the arguments, and with the arguments themselves. So other values still give the right result.
 
-use super::{Context, KernelSource, Offer};
-use crate::code::ptx::{Edits, Function, Module};
-use crate::code::source::{EditSet, Parameter, SourceFile};
-use crate::tuning::settings::{Edit, Lever, Settings};
+use crate::code::source::{Parameter, SourceFile};
+use crate::tuning::write::conditions;
+use crate::tuning::{
+    Assembly, Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
+};
 
 /// Words that make up a type which a number converts to by itself.
 const ARITHMETIC: [&str; 11] =
     ["const", "signed", "unsigned", "bool", "char", "short", "int", "long", "float", "double", "std"];
 
-pub fn offer(context: &Context) -> Offer {
-    let values = context.arguments.iter().flat_map(|arguments| arguments.constant.iter().enumerate());
-    let constants: Vec<(Edit, bool)> =
-        values.filter_map(|(parameter, value)| constant(context, parameter, value.as_ref()?)).collect();
-    // Sizes and counts fix loops and indices, and are likelier to be the same in the next run.
-    let integers: Settings =
-        constants.iter().filter(|(_, is_float)| !is_float).map(|(edit, _)| edit.clone()).collect();
-    let all: Settings = constants.into_iter().map(|(edit, _)| edit).collect();
-    Offer::new(Lever::Constants, [all, integers]).hindered(context.source.err())
+pub struct Constants;
+
+impl Lever for Constants {
+    fn info(&self) -> &'static Info {
+        &const { Info { price: 1.02, is_general: false, ..Info::new("constants", "constants", Stage::Source) } }
+    }
+
+    fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
+        let values = kernel.arguments.iter().flat_map(|arguments| arguments.constant.iter().enumerate());
+        let constants: Vec<(Edit, bool)> =
+            values.filter_map(|(parameter, value)| constant(kernel, parameter, value.as_ref()?)).collect();
+        // Sizes and counts fix loops and indices, and are likelier to be the same in the next run.
+        let integers: Settings =
+            constants.iter().filter(|(_, is_float)| !is_float).map(|(edit, _)| edit.clone()).collect();
+        let all: Settings = constants.into_iter().map(|(edit, _)| edit).collect();
+        Offer::new([all, integers]).hindered(kernel.source.err())
+    }
+
+    fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
+        let source @ KernelSource { file, definition, .. } = kernel.source?;
+        let parameters = file.parameters(definition);
+        let (mut declarations, mut names, mut values) = (Vec::new(), Vec::new(), Vec::new());
+        for choice in choices {
+            let Choice::Argument { parameter, name, literal, .. } = choice else { continue };
+            let parameter =
+                parameters.get(*parameter).and_then(Option::as_ref).ok_or("its parameters have changed")?;
+            declarations.push(file.text(parameter.declaration.clone()));
+            names.push(name.as_str());
+            values.push(if is_arithmetic(file, parameter) {
+                literal.clone()
+            } else {
+                format!("decltype({name})({literal})")
+            });
+        }
+        let checks: Vec<String> =
+            names.iter().zip(&values).map(|(name, value)| format!("{name} == {value}")).collect();
+        let (check, condition) = (plan.guard(checks.join(" && ")), conditions::on_measured_gpu(kernel));
+        let [declarations, names, values] = [declarations.join(", "), names.join(", "), values.join(", ")];
+        let (body, indent) = (file.unused_name("body"), source.body_indent());
+        let opening = format!("{indent}auto {body} = [&]({declarations}) __attribute__((always_inline)) {{");
+        let closing = format!(
+            "{indent}}};\n#if {condition}\n{indent}// The same code, compiled for the usual arguments.\n\
+             {indent}if ({check}) return {body}({values});\n#endif\n{indent}{body}({names});"
+        );
+        plan.edit(file.wrap_body(definition, &opening, &closing))
+    }
+
+    fn estimate(&self, choices: &[&Choice], assembly: &mut Assembly) {
+        // The values are substituted outright, which leaves out the cost of the check and of the second path.
+        for choice in choices {
+            if let Choice::Argument { parameter, value, .. } = **choice {
+                substitute(assembly, parameter, value);
+            }
+        }
+    }
+
+    fn describe(&self, choice: &Choice) -> String {
+        let Choice::Argument { name, literal, .. } = choice else { return String::new() };
+        format!("{name} == {literal}")
+    }
 }
 
 /// The edit for one argument, if it is a number that the kernel reads, and whether it is a float.
-fn constant(context: &Context, parameter: usize, bytes: &[u8]) -> Option<(Edit, bool)> {
-    let declared = context.entry.parameters.get(parameter)?;
-    context.ptx.instructions(context.entry).find(|load| load.sources().contains(&declared.name.as_str()))?;
-    if let Ok(source) = context.source {
+fn constant(kernel: &Kernel, parameter: usize, bytes: &[u8]) -> Option<(Edit, bool)> {
+    let declared = kernel.entry().parameters.get(parameter)?;
+    kernel.facts().bodies[0].readers(&declared.name).first()?;
+    if let Ok(source) = kernel.source {
         let parameters = source.file.parameters(&source.definition);
         let own = parameters
             .get(parameter)
-            .filter(|_| parameters.len() == context.entry.parameters.len())?
+            .filter(|_| parameters.len() == kernel.entry().parameters.len())?
             .as_ref()?;
         if own.declaration.clone().any(|token| matches!(source.file.word(token), "*" | "__grid_constant__")) {
             return None;
@@ -53,47 +105,8 @@ fn constant(context: &Context, parameter: usize, bytes: &[u8]) -> Option<(Edit, 
         _ => return None,
     };
     let is_float = declared.type_name.starts_with('f');
-    Some((Edit::Constant { parameter, name: context.parameter_name(parameter), value, literal }, is_float))
-}
-
-/// With `never_taken`, the check fails for the recorded arguments, so that the general path can be timed.
-pub fn write(source: &KernelSource, settings: &Settings, condition: &str, never_taken: bool) -> EditSet {
-    let KernelSource { file, definition, .. } = source;
-    let parameters = file.parameters(definition);
-    let (mut declarations, mut names, mut values) = (Vec::new(), Vec::new(), Vec::new());
-    for edit in settings.edits() {
-        if let Edit::Constant { parameter, name, literal, .. } = edit
-            && let Some(Some(parameter)) = parameters.get(*parameter)
-        {
-            declarations.push(file.text(parameter.declaration.clone()));
-            names.push(name.as_str());
-            values.push(if is_arithmetic(file, parameter) {
-                literal.clone()
-            } else {
-                format!("decltype({name})({literal})")
-            });
-        }
-    }
-    if names.is_empty() {
-        return EditSet::default();
-    }
-    let body = file.unused_name("body");
-    let mut checks: Vec<String> =
-        names.iter().zip(&values).map(|(name, value)| format!("{name} == {value}")).collect();
-    if never_taken {
-        checks[0] = checks[0].replacen("==", "!=", 1);
-    }
-    let indent = source.body_indent();
-    let opening =
-        format!("{indent}auto {body} = [&]({}) __attribute__((always_inline)) {{", declarations.join(", "));
-    let closing = format!(
-        "{indent}}};\n#if {condition}\n{indent}// The same code, compiled for the usual arguments.\n\
-         {indent}if ({}) return {body}({});\n#endif\n{indent}{body}({});",
-        checks.join(" && "),
-        values.join(", "),
-        names.join(", ")
-    );
-    file.wrap_body(definition, &opening, &closing)
+    let choice = Choice::Argument { parameter, name: kernel.parameter_name(parameter), value, literal };
+    Some((Edit::new(&Constants, choice), is_float))
 }
 
 fn is_arithmetic(file: &SourceFile, parameter: &Parameter) -> bool {
@@ -106,25 +119,22 @@ fn is_arithmetic(file: &SourceFile, parameter: &Parameter) -> bool {
     (parameter.declaration.start..parameter.name).all(|token| is_number_word(file.word(token)))
 }
 
-/// Substitutes the values outright, so it leaves out the cost of the check and of the second path.
-pub fn estimate(edits: &mut Edits, module: &Module, entry: &Function, settings: &Settings) {
-    for edit in settings.edits() {
-        let Edit::Constant { parameter, value, .. } = edit else { continue };
-        let loads = module.instructions(entry).filter(|load| {
-            load.opcode.starts_with("ld.param")
-                && load.addresses().eq([(entry.parameters[*parameter].name.as_str(), 0)])
-        });
-        for load in loads {
-            let register = load.results().concat();
-            // A load may widen its value, so the register decides the width.
-            let bits = if register.starts_with("%rd") {
-                64
-            } else if register.starts_with("%rs") {
-                16
-            } else {
-                8 * load.access_bytes().unwrap_or(4).max(4)
-            };
-            edits.replace(load.span.clone(), format!("{} mov.b{bits} {register}, {value:#x};", load.guard));
-        }
+fn substitute(assembly: &mut Assembly, parameter: usize, value: u64) {
+    let Assembly { module, entry, ptx: edits, .. } = assembly;
+    let loads = module.instructions(entry).filter(|load| {
+        load.opcode.starts_with("ld.param")
+            && load.addresses().eq([(entry.parameters[parameter].name.as_str(), 0)])
+    });
+    for load in loads {
+        let register = load.results().concat();
+        // A load may widen its value, so the register decides the width.
+        let bits = if register.starts_with("%rd") {
+            64
+        } else if register.starts_with("%rs") {
+            16
+        } else {
+            8 * load.access_bytes().unwrap_or(4).max(4)
+        };
+        edits.replace(load.span.clone(), format!("{} mov.b{bits} {register}, {value:#x};", load.guard));
     }
 }

@@ -1,54 +1,79 @@
-//! Register caps, launch bounds, spilling to shared memory and the usage level.
+//! Register caps and launch bounds.
 //!
 //! Every limit leaves room for the largest block that the program launched.
 
-use super::{Context, KernelSource, Offer, guard};
-use crate::code::ptx::{Bounds, Edits, Function, Module};
-use crate::code::ptxas_options::{MAX_REGISTERS, OVERRIDE_DIRECTIVES, PtxasOption, USAGE_LEVEL};
-use crate::code::source::{EditSet, Overlap};
+use crate::code::ptx::Bounds;
+use crate::code::ptxas_options::{MAX_REGISTERS, OVERRIDE_DIRECTIVES, PtxasOption};
 use crate::hardware::arch::Limits;
 use crate::hardware::occupancy::{Block, register_cap};
 use crate::hardware::shape::Dim3;
-use crate::tuning::settings::{Edit, Lever, Limit, Settings};
-use serde::{Deserialize, Serialize};
+use crate::measure::capture::Language;
+use crate::tuning::kernel::Usage;
+use crate::tuning::language::limits_in;
+use crate::tuning::write::{LIMIT_ASSUMPTION, conditions};
+use crate::tuning::{
+    Assembly, Choice, Hindrance, Info, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, Stage,
+};
 
-/// Level 5 is the default. Those in between mostly repeat their neighbours' code.
-pub const USAGE_LEVELS: [Edit; 4] =
-    [Edit::UsageLevel(0), Edit::UsageLevel(2), Edit::UsageLevel(7), Edit::UsageLevel(10)];
-
-const SHARED_SPILLING_STATEMENT: &str = r#"asm volatile(".pragma \"enable_smem_spilling\";");"#;
 const ATTRIBUTES: [&str; 2] = ["__launch_bounds__", "__maxnreg__"];
+const LANGUAGES: &[Language] = &[Language::Cuda, Language::Cupy, Language::Triton, Language::Numba];
 
-/// What is known about how a kernel is launched.
-#[derive(Clone, Copy)]
-pub struct Usage {
-    /// The launch that is tuned for. Its register count is not used.
-    pub block: Block,
-    /// The largest block that any launch uses, of this kernel or another instance of its template.
-    pub largest_threads: u32,
-    /// It has a limit today that could be removed.
-    pub is_limited: bool,
-}
+pub struct Registers;
 
-/// One line to paste, and where.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Paste {
-    pub place: Place,
-    pub text: String,
-}
+impl Lever for Registers {
+    fn info(&self) -> &'static Info {
+        &const { Info { price: 1.005, languages: LANGUAGES, ..Info::new("registers", "limit", Stage::Limit) } }
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Place {
-    BeforeKernelName,
-    FirstInKernelBody,
-    NvccCommand,
-    /// A keyword argument, in Python.
-    TritonLaunch,
-    NumbaDecorator,
-    CupyKernel,
-    /// The text is what to take out.
-    Remove,
+    fn offer(&self, kernel: &Kernel, base: &Settings) -> Offer {
+        Offer::new(limits_in(kernel.language, limit_choices(kernel.limits, &kernel.usage, base.block())))
+    }
+
+    fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
+        let (source, limit) = (kernel.source?, choices[0].limit().ok_or("it is no limit")?);
+        let condition = match limit {
+            Limit::MaxRegisters(_) => conditions::since_toolkit(&conditions::on_measured_gpu(kernel), 12, 4),
+            _ => conditions::on_measured_gpu(kernel),
+        };
+        let (head, new) = (&source.definition.head, attributes(bounds(limit)).next());
+        plan.edit(conditions::replace_attribute(
+            &source.file,
+            head,
+            &ATTRIBUTES,
+            new.as_deref(),
+            &condition,
+        )?)?;
+        // Bounds on a declaration would conflict with the new ones.
+        for (file, declaration, _) in source.declarations().filter(|(.., is_own)| *is_own) {
+            plan.edit(conditions::replace_attribute(
+                file,
+                &declaration.head,
+                &ATTRIBUTES,
+                None,
+                &condition,
+            )?)?;
+        }
+        if limits_blocks(limit, kernel.limits) {
+            let regrouped = plan.settings.block().map_or(0, |block| block.volume() as u32);
+            let threads = kernel.usage.largest_threads.max(regrouped);
+            plan.assume(format!("{LIMIT_ASSUMPTION} blocks of at most {threads} threads."));
+        }
+        remove_spilling(source, &condition, plan)
+    }
+
+    fn estimate(&self, choices: &[&Choice], assembly: &mut Assembly) {
+        let Some(limit) = choices[0].limit() else { return };
+        assembly.ptx.set_bounds(assembly.entry, bounds(limit));
+        assembly.ptx.remove_shared_spilling(assembly.entry);
+        for option in conflicting_options(limit) {
+            option.take_from(&mut assembly.options);
+        }
+    }
+
+    fn describe(&self, choice: &Choice) -> String {
+        let attribute = choice.limit().and_then(|limit| attributes(bounds(limit)).next());
+        attribute.unwrap_or("no register limit".into())
+    }
 }
 
 /// Every occupancy step as a cap and as bounds, for the kernel's own block or a new one. The
@@ -78,118 +103,39 @@ fn steps(limits: &Limits, block: &Block) -> impl Iterator<Item = (u32, u32)> {
         .filter_map(move |blocks| Some((blocks, cap(blocks).filter(|&own| cap(blocks + 1) != Some(own))?)))
 }
 
-pub(super) fn usage_levels(context: &Context) -> Offer {
-    let is_flag = "it is a compiler flag, which acts on every kernel and architecture of the file: -Xptxas --register-usage-level";
-    Offer::new(Lever::UsageLevel, USAGE_LEVELS).hindered(context.source.is_ok().then_some(is_flag))
-}
-
-/// Whether some block that the hardware allows may not launch under these settings.
-pub(super) fn limits_blocks(settings: &Settings, limits: &Limits) -> bool {
+/// Whether some block that the hardware allows may not launch under the limit.
+fn limits_blocks(limit: Limit, limits: &Limits) -> bool {
     let largest = Block { threads: limits.max_threads_per_block, ..Block::default() };
-    match settings.limit() {
-        Some(Limit::MaxRegisters(cap)) => Some(cap) > register_cap(limits, &largest, 1),
-        Some(Limit::LaunchBounds { threads, .. }) => threads < largest.threads,
-        Some(Limit::Removed) => true,
-        None => false,
+    match limit {
+        Limit::MaxRegisters(cap) => Some(cap) > register_cap(limits, &largest, 1),
+        Limit::LaunchBounds { threads, .. } => threads < largest.threads,
+        Limit::Removed => true,
     }
 }
 
-pub(super) fn estimate(edits: &mut Edits, entry: &Function, settings: &Settings) {
-    if let Some(limit) = settings.limit() {
-        edits.set_bounds(entry, bounds(limit));
-        edits.set_shared_spilling(entry, settings.uses(Lever::SharedSpilling));
-    }
-}
-
-pub(super) fn write(source: &KernelSource, settings: &Settings, condition: &str) -> Result<EditSet, Overlap> {
-    let Some(limit) = settings.limit() else { return Ok(EditSet::default()) };
+/// Spilling to shared memory was chosen for the old limit.
+fn remove_spilling(source: &KernelSource, condition: &str, plan: &mut Plan) -> Result<(), Hindrance> {
     let KernelSource { file, definition, .. } = source;
-    let usable = match limit {
-        Limit::MaxRegisters(_) => guard::since_toolkit(condition, 12, 4),
-        _ => condition.into(),
-    };
-    let new = attributes(bounds(limit)).next();
-    let mut edits = guard::replace_attribute(file, &definition.head, &ATTRIBUTES, new.as_deref(), &usable)?;
-    // Bounds on a declaration would conflict with the new ones.
-    for (file, declaration, _) in source.declarations().filter(|(.., is_own)| *is_own) {
-        edits.merge(guard::replace_attribute(file, &declaration.head, &ATTRIBUTES, None, &usable)?)?;
-    }
-
-    for pragma in definition.body.clone().filter(|&token| {
-        file.word(token).starts_with('"') && file.word(token).contains("enable_smem_spilling")
-    }) {
+    let is_pragma = |word: &str| word.starts_with('"') && word.contains("enable_smem_spilling");
+    for pragma in definition.body.clone().filter(|&token| is_pragma(file.word(token))) {
         let start = (definition.body.start..pragma)
-            .rev()
-            .find(|&token| file.word(token).contains("asm"))
+            .rfind(|&token| file.word(token).contains("asm"))
             .unwrap_or(pragma);
         let statement = start..pragma + 3;
-        let lines = guard::either(&usable, file.indent(start), None, Some(file.text(statement.clone())));
-        edits.merge(file.replace_with_lines(statement, &lines))?;
+        let lines =
+            conditions::either(condition, file.indent(start), None, Some(file.text(statement.clone())));
+        plan.edit(file.replace_with_lines(statement, &lines))?;
     }
-    if settings.uses(Lever::SharedSpilling) {
-        // ptxas refuses the pragma in debug and relocatable builds.
-        let allowed = guard::since_toolkit(condition, 12, 8)
-            + " && \\\n    !defined(__CUDACC_DEBUG__) && !defined(__CUDACC_RDC__)";
-        let lines = guard::either(&allowed, &source.body_indent(), Some(SHARED_SPILLING_STATEMENT), None);
-        edits.merge(file.open_body_with(definition, &lines))?;
-    }
-    Ok(edits)
+    Ok(())
 }
 
-/// The options that the program was built with, less those that would defeat the settings.
-pub fn ptxas_options(settings: &Settings, recorded: &[String]) -> Vec<String> {
-    let mut options = recorded.to_vec();
-    for option in conflicting_options(settings) {
-        option.take_from(&mut options);
-    }
-    options.extend(settings.usage_level().map(|level| format!("--register-usage-level={level}")));
-    options
+/// The options that would defeat the limit. Bounds in the code win over -maxrregcount, unless
+/// the options override them.
+fn conflicting_options(limit: Limit) -> &'static [PtxasOption] {
+    if limit == Limit::Removed { &[OVERRIDE_DIRECTIVES, MAX_REGISTERS] } else { &[OVERRIDE_DIRECTIVES] }
 }
 
-fn conflicting_options(settings: &Settings) -> impl Iterator<Item = &'static PtxasOption> {
-    // Bounds in the code win over -maxrregcount, unless the options override them.
-    let conflicts = [
-        (settings.limit().is_some(), &OVERRIDE_DIRECTIVES),
-        (settings.limit() == Some(Limit::Removed), &MAX_REGISTERS),
-        (settings.usage_level().is_some(), &USAGE_LEVEL),
-    ];
-    conflicts.into_iter().filter_map(|(applies, option)| applies.then_some(option))
-}
-
-/// How to make the settings by hand.
-pub fn pastes(
-    settings: &Settings,
-    module: &Module,
-    entry: &Function,
-    recorded_options: &[String],
-) -> Vec<Paste> {
-    let mut lines = Vec::new();
-    let has_pragma = module.spills_to_shared(entry);
-    if let Some(limit) = settings.limit() {
-        lines.extend(attributes(entry.bounds).map(|old| (Place::Remove, old)));
-        lines.extend(attributes(bounds(limit)).map(|new| (Place::BeforeKernelName, new)));
-        if settings.uses(Lever::SharedSpilling) != has_pragma {
-            lines.push((
-                if has_pragma { Place::Remove } else { Place::FirstInKernelBody },
-                SHARED_SPILLING_STATEMENT.into(),
-            ));
-        }
-    }
-    let mut options = recorded_options.to_vec();
-    lines.extend(
-        conflicting_options(settings)
-            .filter_map(|option| option.take_from(&mut options))
-            .map(|old| (Place::Remove, old)),
-    );
-    lines.extend(
-        settings
-            .usage_level()
-            .map(|level| (Place::NvccCommand, format!("-Xptxas --register-usage-level={level}"))),
-    );
-    lines.into_iter().map(|(place, text)| Paste { place, text }).collect()
-}
-
-fn bounds(limit: Limit) -> Bounds {
+pub fn bounds(limit: Limit) -> Bounds {
     match limit {
         Limit::Removed => Bounds::default(),
         Limit::MaxRegisters(registers) => Bounds { max_registers: Some(registers), ..Bounds::default() },
@@ -200,7 +146,7 @@ fn bounds(limit: Limit) -> Bounds {
 }
 
 /// Bounds as they are written in CUDA C++.
-fn attributes(bounds: Bounds) -> impl Iterator<Item = String> {
+pub fn attributes(bounds: Bounds) -> impl Iterator<Item = String> {
     let launch_bounds = bounds.max_threads.map(|threads| match bounds.min_blocks {
         Some(blocks) => format!("__launch_bounds__({threads}, {blocks})"),
         None => format!("__launch_bounds__({threads})"),
@@ -245,40 +191,5 @@ mod tests {
     #[test]
     fn a_larger_block_elsewhere_still_fits() {
         assert_eq!(limits_for(256, 1024, 0), (vec![64, 48, 40, 32], vec![(1024, 1), (1024, 2)]));
-    }
-
-    fn words(text: &str) -> Vec<String> {
-        text.split_whitespace().map(String::from).collect()
-    }
-
-    #[test]
-    fn only_conflicting_options_are_dropped() {
-        let recorded = words("--fmad false -maxrregcount 40 --override-directive-values -regUsageLevel=3");
-        assert_eq!(ptxas_options(&Settings::default(), &recorded), recorded);
-        assert_eq!(ptxas_options(&Limit::Removed.into(), &recorded), words("--fmad false -regUsageLevel=3"));
-        let both = Settings::from_iter([Edit::UsageLevel(0), Edit::Limit(Limit::MaxRegisters(64))]);
-        assert_eq!(
-            ptxas_options(&both, &recorded),
-            words("--fmad false -maxrregcount 40 --register-usage-level=0")
-        );
-    }
-
-    #[test]
-    fn pastes_say_what_to_remove_first() {
-        let module = Module::parse(".version 9.0 .target sm_90 .entry k() .maxntid 128 { ret; }").unwrap();
-        let settings = Settings::from_iter([
-            Edit::SharedSpilling,
-            Edit::Limit(Limit::LaunchBounds { threads: 128, min_blocks: 6 }),
-        ]);
-        let pastes = pastes(&settings, &module, &module.functions[0], &[]);
-        let lines: Vec<_> = pastes.iter().map(|paste| (paste.place, paste.text.as_str())).collect();
-        assert_eq!(
-            lines,
-            [
-                (Place::Remove, "__launch_bounds__(128)"),
-                (Place::BeforeKernelName, "__launch_bounds__(128, 6)"),
-                (Place::FirstInKernelBody, SHARED_SPILLING_STATEMENT),
-            ]
-        );
     }
 }

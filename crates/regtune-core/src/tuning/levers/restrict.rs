@@ -4,56 +4,83 @@
 //! The compiler also takes it to mean that no other thread writes there, and moves such accesses
 //! across barriers. So a kernel that synchronises gets it only on what it never writes.
 
-use super::{Context, KernelSource, Offer};
-use crate::code::ptx::{Edits, Function, Module};
-use crate::code::source::{EditSet, Overlap};
-use crate::tuning::settings::{Edit, Lever, Settings};
+use crate::code::ptx::{Effects, Facts};
+use crate::tuning::{
+    Assembly, Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
+};
 
-pub const ASSUMPTION: &str =
-    "__restrict__ assumes that a buffer which is written overlaps no other argument.";
+const ASSUMPTION: &str = "__restrict__ assumes that a buffer which is written overlaps no other argument.";
 
-pub fn offer(context: &Context) -> Offer {
-    let has_work = match context.source {
-        Ok(source) => !unrestricted(context, source).is_empty(),
-        Err(_) => !context.ptx.pointer_use(context.entry).read_only_loads.is_empty(),
-    };
-    Offer::new(Lever::Restrict, has_work.then_some(Edit::Restrict))
-        .hindered(danger(context))
-        .hindered(context.unseen_instances())
-        .hindered(context.source.err())
+pub struct Restrict;
+
+impl Lever for Restrict {
+    fn info(&self) -> &'static Info {
+        &const { Info::new("restrict", "restrict", Stage::Source) }
+    }
+
+    fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
+        let has_work = match kernel.source {
+            Ok(source) => !unrestricted(kernel, source).is_empty(),
+            Err(_) => !kernel.facts().pointer_use().read_only_loads.is_empty(),
+        };
+        Offer::new(has_work.then(|| Edit::on(&Self)))
+            .hindered(danger(kernel))
+            .hindered(kernel.unseen_instances())
+            .hindered(kernel.source.err())
+    }
+
+    fn plan(&self, kernel: &Kernel, _: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
+        let source = kernel.source?;
+        for (_, name) in unrestricted(kernel, source) {
+            plan.edit(source.file.prefix(name, "__restrict__ "))?;
+        }
+        plan.assume(ASSUMPTION);
+        Ok(())
+    }
+
+    fn estimate(&self, _: &[&Choice], assembly: &mut Assembly) {
+        // Loads go through the read-only cache, as the compiler would send them.
+        for load in Facts::of(assembly.module, assembly.entry).pointer_use().read_only_loads {
+            let text = assembly.module.text()[load.span.clone()].replacen("ld.global.", "ld.global.nc.", 1);
+            assembly.ptx.replace(load.span.clone(), text);
+        }
+    }
+
+    fn describe(&self, _: &Choice) -> String {
+        "__restrict__".into()
+    }
 }
 
-fn danger(context: &Context) -> Option<String> {
-    let Some(arguments) = &context.arguments else {
+fn danger(kernel: &Kernel) -> Option<String> {
+    let Some(arguments) = &kernel.arguments else {
         return Some("the arguments of some launches were not seen".into());
     };
-    let uses: Vec<_> =
-        context.instances().into_iter().map(|instance| context.ptx.pointer_use(instance)).collect();
+    let uses: Vec<_> = kernel.instances.iter().map(Facts::pointer_use).collect();
     let is_written = |parameter| uses.iter().any(|used| used.written.contains(parameter));
     if let Some(&(first, second)) =
         arguments.overlapping.iter().find(|(first, second)| is_written(first) || is_written(second))
     {
-        let [first, second] = [first, second].map(|parameter| context.parameter_name(parameter));
+        let [first, second] = [first, second].map(|parameter| kernel.parameter_name(parameter));
         return Some(format!("{first} and {second} point into one allocation in some launch"));
     }
     if uses.iter().any(|used| used.follows_stored_pointers) {
         return Some("it follows pointers that are stored in memory, which may overlap its arguments".into());
     }
-    let (parameter, _) = unrestricted(context, context.source.ok()?)
+    let (parameter, _) = unrestricted(kernel, kernel.source.ok()?)
         .into_iter()
         .find(|(parameter, _)| arguments.stray.contains(parameter))?;
     Some(format!(
         "{} points outside the program's device allocations in some launch",
-        context.parameter_name(parameter)
+        kernel.parameter_name(parameter)
     ))
 }
 
 /// The pointer parameters to restrict, each with the token of its name.
-fn unrestricted(context: &Context, source: &KernelSource) -> Vec<(usize, usize)> {
-    let uses: Vec<_> =
-        context.instances().into_iter().map(|instance| context.ptx.pointer_use(instance)).collect();
-    let carries_messages =
-        |parameter| uses.iter().any(|used| used.synchronises && used.written.contains(&parameter));
+fn unrestricted(kernel: &Kernel, source: &KernelSource) -> Vec<(usize, usize)> {
+    let synchronises =
+        |own: &&Facts| own.effects.intersects(Effects::BARRIER | Effects::WARP | Effects::ORDERING);
+    let uses: Vec<_> = kernel.instances.iter().filter(synchronises).map(Facts::pointer_use).collect();
+    let carries_messages = |parameter| uses.iter().any(|used| used.written.contains(&parameter));
     let file = &source.file;
     let parameters = file.parameters(&source.definition).into_iter().enumerate();
     let is_bare_pointer = |name: usize| {
@@ -63,24 +90,4 @@ fn unrestricted(context: &Context, source: &KernelSource) -> Vec<(usize, usize)>
         .filter_map(|(index, parameter)| Some((index, parameter?.name)))
         .filter(|&(index, name)| is_bare_pointer(name) && !carries_messages(index))
         .collect()
-}
-
-pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Result<EditSet, Overlap> {
-    if !settings.uses(Lever::Restrict) {
-        return Ok(EditSet::default());
-    }
-    let pointers = unrestricted(context, source).into_iter();
-    EditSet::merged(pointers.map(|(_, name)| source.file.prefix(name, "__restrict__ ")))
-}
-
-/// Sends loads through the read-only cache, as the compiler would.
-pub fn estimate(edits: &mut Edits, module: &Module, entry: &Function, settings: &Settings) {
-    if settings.uses(Lever::Restrict) {
-        for load in module.pointer_use(entry).read_only_loads {
-            edits.replace(
-                load.span.clone(),
-                module.text()[load.span].replacen("ld.global.", "ld.global.nc.", 1),
-            );
-        }
-    }
 }

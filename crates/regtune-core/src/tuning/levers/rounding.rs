@@ -1,9 +1,10 @@
 //! Edits that change rounding: reciprocals of uniform divisors, float literals in float code, and
 //! the fast math intrinsics. They are tried only under a tolerance, and only in the kernel's body.
 
-use super::{Context, KernelSource, Offer};
-use crate::code::source::{EditSet, Kind, Overlap, Unreadable};
-use crate::tuning::settings::{Edit, Lever, Settings};
+use crate::code::source::{EditSet, Kind, Unreadable};
+use crate::tuning::{
+    Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
+};
 use std::ops::Range;
 
 /// Each has an intrinsic that is named like it, with `__` in front. That of `powf` is left out,
@@ -11,66 +12,134 @@ use std::ops::Range;
 const FAST_FUNCTIONS: [&str; 9] =
     ["expf", "exp10f", "logf", "log2f", "log10f", "sinf", "cosf", "tanf", "sincosf"];
 
-const EDITS: [Edit; 3] = [Edit::Reciprocals, Edit::FloatLiterals, Edit::FastMath];
+pub struct Reciprocals;
 
-pub fn offers(context: &Context) -> [Offer; 3] {
-    EDITS.map(|edit| {
-        let Ok(source) = context.source else { return Offer::none(edit.lever()) };
-        let edits = write(context, source, &edit.clone().into());
-        let has_work = edits.is_ok_and(|edits| edits.changes(&source.file.path));
-        let unreadable = if edit == Edit::Reciprocals && !has_work {
-            uniform_divisions(context, source).into_iter().find_map(Result::err)
-        } else {
-            None
-        };
-        Offer::new(edit.lever(), has_work.then_some(edit))
-            .hindered(context.unseen_instances())
-            .hindered(unreadable.map(|error| error.to_string()))
-    })
+impl Lever for Reciprocals {
+    fn info(&self) -> &'static Info {
+        &const { Info { is_exact: false, ..Info::new("reciprocals", "reciprocals", Stage::Source) } }
+    }
+
+    fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
+        offer(&Self, kernel, reciprocals).hindered(unreadable_division(kernel))
+    }
+
+    fn plan(&self, kernel: &Kernel, _: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
+        write(kernel, plan, reciprocals)
+    }
+
+    fn describe(&self, _: &Choice) -> String {
+        "reciprocals".into()
+    }
 }
 
-pub fn write(context: &Context, source: &KernelSource, settings: &Settings) -> Result<EditSet, Overlap> {
-    let KernelSource { file, definition, .. } = source;
-    let mut edits = Vec::new();
+pub struct FloatLiterals;
+
+impl Lever for FloatLiterals {
+    fn info(&self) -> &'static Info {
+        &const { Info { is_exact: false, ..Info::new("float-literals", "float_literals", Stage::Source) } }
+    }
+
+    fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
+        offer(&Self, kernel, float_literals)
+    }
+
+    fn plan(&self, kernel: &Kernel, _: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
+        write(kernel, plan, float_literals)
+    }
+
+    fn describe(&self, _: &Choice) -> String {
+        "float literals".into()
+    }
+}
+
+pub struct FastMath;
+
+impl Lever for FastMath {
+    fn info(&self) -> &'static Info {
+        &const { Info { is_exact: false, ..Info::new("fast-math", "fast_math", Stage::Source) } }
+    }
+
+    fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
+        offer(&Self, kernel, intrinsics)
+    }
+
+    fn plan(&self, kernel: &Kernel, _: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
+        write(kernel, plan, intrinsics)
+    }
+
+    fn describe(&self, _: &Choice) -> String {
+        "fast math".into()
+    }
+}
+
+type Edits = fn(&Kernel, &KernelSource) -> Vec<EditSet>;
+
+fn offer(lever: &'static dyn Lever, kernel: &Kernel, edits: Edits) -> Offer {
+    let has_work = kernel.source.is_ok_and(|source| !edits(kernel, source).is_empty());
+    Offer::new(has_work.then(|| Edit::on(lever))).hindered(kernel.unseen_instances())
+}
+
+fn write(kernel: &Kernel, plan: &mut Plan, edits: Edits) -> Result<(), Hindrance> {
+    plan.assume("Its results are rounded differently from the plain formulas'.");
+    plan.edit(EditSet::merged(edits(kernel, kernel.source?))?)
+}
+
+fn is_float_code(kernel: &Kernel, KernelSource { file, definition, .. }: &KernelSource) -> bool {
     let declares_doubles =
         (definition.head.start..definition.body.end).any(|token| file.word(token) == "double");
-    let instances = context.instances();
-    let is_float_code =
-        !declares_doubles && instances.iter().all(|kernel| !context.ptx.stores_64_bits(kernel));
-    for token in definition.body.clone() {
-        let (word, kind) = (file.word(token), file.tokens[token].kind);
-        let number =
-            word.parse::<f64>().ok().filter(|_| kind == Kind::Number && word.contains(['.', 'e', 'E']));
+    !declares_doubles && !kernel.instances.iter().any(|instance| instance.stores_64_bits())
+}
+
+fn float_literals(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
+    let KernelSource { file, definition, .. } = source;
+    if !is_float_code(kernel, source) {
+        return Vec::new();
+    }
+    let is_double = |&token: &usize| {
+        let word = file.word(token);
         // A guard such as 1e-60 would become 0.
-        let is_double = number.is_some_and(|number| number == 0.0 || (number as f32).is_normal());
-        if settings.uses(Lever::FloatLiterals) && is_float_code && is_double {
-            edits.push(file.suffix(token, "f"));
-        }
-        if settings.uses(Lever::FastMath)
-            && file.word(token + 1) == "("
-            && !matches!(file.word(token - 1), "." | "->" | "::")
-        {
-            // In float code the plain names are overloads of the same functions.
-            let fast = FAST_FUNCTIONS
-                .iter()
-                .find(|&&name| name == word || is_float_code && name.strip_suffix('f') == Some(word));
-            edits.extend(fast.map(|name| file.replace(token..token + 1, format!("__{name}"))));
-        }
-    }
-    if settings.uses(Lever::Reciprocals) {
-        // `/ dx` becomes `* (1 / dx)`, whose division the compiler then makes once for all its uses.
-        for division in uniform_divisions(context, source).into_iter().flatten() {
-            edits.push(file.wrap(division, "* (1 ", ")"));
+        let fits = word.parse::<f64>().is_ok_and(|number| number == 0.0 || (number as f32).is_normal());
+        file.tokens[token].kind == Kind::Number && word.contains(['.', 'e', 'E']) && fits
+    };
+    definition.body.clone().filter(is_double).map(|token| file.suffix(token, "f")).collect()
+}
+
+fn intrinsics(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
+    let KernelSource { file, definition, .. } = source;
+    // In float code the plain names are overloads of the same functions.
+    let has_overloads = is_float_code(kernel, source);
+    let mut edits = Vec::new();
+    for token in definition.body.clone() {
+        let word = file.word(token);
+        let is_call = file.word(token + 1) == "(" && !matches!(file.word(token - 1), "." | "->" | "::");
+        let is_named = |name: &&str| *name == word || has_overloads && name.strip_suffix('f') == Some(word);
+        if is_call && let Some(name) = FAST_FUNCTIONS.into_iter().find(is_named) {
+            edits.push(file.replace(token..token + 1, format!("__{name}")));
         }
     }
-    EditSet::merged(edits)
+    edits
+}
+
+/// `/ dx` becomes `* (1 / dx)`, whose division the compiler then makes once for all its uses.
+fn reciprocals(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
+    let divisions = uniform_divisions(kernel, source).into_iter().flatten();
+    divisions.map(|division| source.file.wrap(division, "* (1 ", ")")).collect()
+}
+
+/// It matters only if no other division can be edited.
+fn unreadable_division(kernel: &Kernel) -> Option<String> {
+    let divisions = uniform_divisions(kernel, kernel.source.ok()?);
+    if divisions.iter().any(Result::is_ok) {
+        return None;
+    }
+    divisions.into_iter().find_map(Result::err).map(|error| error.to_string())
 }
 
 /// Each `/` with its divisor, where that is made of floating-point arguments and numbers. An error
 /// stands for a division that may be one.
-fn uniform_divisions(context: &Context, source: &KernelSource) -> Vec<Result<Range<usize>, Unreadable>> {
+fn uniform_divisions(kernel: &Kernel, source: &KernelSource) -> Vec<Result<Range<usize>, Unreadable>> {
     let KernelSource { file, definition, .. } = source;
-    let floats = float_parameters(context, source);
+    let floats = float_parameters(kernel, source);
     let mut divisions = Vec::new();
     let mut done_until = 0;
     for slash in definition.body.clone().filter(|&token| file.word(token) == "/") {
@@ -119,11 +188,10 @@ fn uniform_divisor(
 }
 
 /// The names of those that are floating-point numbers in every instance.
-fn float_parameters<'a>(context: &Context, source: &'a KernelSource) -> Vec<&'a str> {
-    let instances = context.instances();
+fn float_parameters<'a>(kernel: &Kernel, source: &'a KernelSource) -> Vec<&'a str> {
     let is_float = |index: usize| {
-        instances.iter().all(|kernel| {
-            kernel.parameters.get(index).is_some_and(|parameter| parameter.type_name.starts_with('f'))
+        kernel.instances.iter().all(|instance| {
+            instance.entry.parameters.get(index).is_some_and(|parameter| parameter.type_name.starts_with('f'))
         })
     };
     let parameters = source.file.parameters(&source.definition).into_iter().enumerate();

@@ -1,137 +1,39 @@
-//! What a variant changes: a set of edits, each from one lever.
+//! What a variant changes: a set of edits, each a choice of one lever.
 
+mod choice;
 mod json;
 
-use crate::code::ptx::lines::Location;
+pub use choice::{Choice, Limit};
+
+use super::levers::Registers;
+use super::{Info, Lever, Stage};
 use crate::hardware::shape::Dim3;
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;
 
 /// The empty set is the kernel as it is.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "json::Keys", from = "json::Keys")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Settings(BTreeSet<Edit>);
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Edit {
-    /// Replaces whatever limit, and spilling to shared memory, the kernel has today.
-    Limit(Limit),
-    /// Only beside a limit.
-    SharedSpilling,
-    UsageLevel(u8),
-    /// The percentage of the L1 cache that is given to shared memory.
-    Carveout(u32),
-    Block(Dim3),
-    Restrict,
-    /// `value` is the argument's bytes, and `literal` the same in C++.
-    Constant {
-        parameter: usize,
-        name: String,
-        value: u64,
-        literal: String,
-    },
-    /// `place` is for people: "solver.cu:12".
-    Unroll {
-        at: Location,
-        place: String,
-        factor: u32,
-    },
-    Inline {
-        at: Location,
-        function: String,
-        forced: bool,
-    },
-    Reciprocals,
-    FloatLiterals,
-    FastMath,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Limit {
-    /// No bounds and no `-maxrregcount`.
-    Removed,
-    MaxRegisters(u32),
-    LaunchBounds {
-        threads: u32,
-        min_blocks: u32,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Lever {
-    Registers,
-    SharedSpilling,
-    UsageLevel,
-    Carveout,
-    Shape,
-    Restrict,
-    Constants,
-    Unroll,
-    Inline,
-    Reciprocals,
-    FloatLiterals,
-    FastMath,
-}
-
-impl Lever {
-    pub const NAMED: [(&str, Self); 12] = [
-        ("registers", Self::Registers),
-        ("shared-spilling", Self::SharedSpilling),
-        ("usage-level", Self::UsageLevel),
-        ("carveout", Self::Carveout),
-        ("shape", Self::Shape),
-        ("restrict", Self::Restrict),
-        ("constants", Self::Constants),
-        ("unroll", Self::Unroll),
-        ("inline", Self::Inline),
-        ("reciprocals", Self::Reciprocals),
-        ("float-literals", Self::FloatLiterals),
-        ("fast-math", Self::FastMath),
-    ];
-
-    pub fn name(self) -> &'static str {
-        Self::NAMED[self as usize].0
-    }
-
-    /// It changes what the compiler's front end sees, rather than ptxas or the launch.
-    pub fn changes_code(self) -> bool {
-        self >= Self::Restrict
-    }
-
-    pub fn changes_rounding(self) -> bool {
-        self >= Self::Reciprocals
-    }
-
-    /// What it must gain to earn its lines in a patch.
-    pub fn price(self) -> f64 {
-        match self {
-            Self::Registers => 1.005,
-            Self::Shape | Self::Constants | Self::Carveout => 1.02,
-            _ => 1.01,
-        }
-    }
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Edit {
+    pub lever: &'static dyn Lever,
+    pub choice: Choice,
 }
 
 impl Edit {
-    pub fn lever(&self) -> Lever {
-        match self {
-            Self::Limit(_) => Lever::Registers,
-            Self::SharedSpilling => Lever::SharedSpilling,
-            Self::UsageLevel(_) => Lever::UsageLevel,
-            Self::Carveout(_) => Lever::Carveout,
-            Self::Block(_) => Lever::Shape,
-            Self::Restrict => Lever::Restrict,
-            Self::Constant { .. } => Lever::Constants,
-            Self::Unroll { .. } => Lever::Unroll,
-            Self::Inline { .. } => Lever::Inline,
-            Self::Reciprocals => Lever::Reciprocals,
-            Self::FloatLiterals => Lever::FloatLiterals,
-            Self::FastMath => Lever::FastMath,
-        }
+    pub fn new(lever: &'static dyn Lever, choice: Choice) -> Self {
+        Self { lever, choice }
+    }
+
+    pub fn on(lever: &'static dyn Lever) -> Self {
+        Self::new(lever, Choice::On)
+    }
+}
+
+impl From<Limit> for Edit {
+    fn from(limit: Limit) -> Self {
+        Self::new(&Registers, Choice::Limit(limit))
     }
 }
 
@@ -143,7 +45,7 @@ impl From<Edit> for Settings {
 
 impl From<Limit> for Settings {
     fn from(limit: Limit) -> Self {
-        Edit::Limit(limit).into()
+        Edit::from(limit).into()
     }
 }
 
@@ -162,108 +64,86 @@ impl Settings {
         self.0.is_empty()
     }
 
-    pub fn levers(&self) -> BTreeSet<Lever> {
-        self.edits().map(Edit::lever).collect()
+    pub fn levers(&self) -> BTreeSet<&'static dyn Lever> {
+        self.edits().map(|edit| edit.lever).collect()
     }
 
-    pub fn uses(&self, lever: Lever) -> bool {
-        self.edits().any(|edit| edit.lever() == lever)
+    pub fn uses(&self, lever: &'static dyn Lever) -> bool {
+        self.edits().any(|edit| edit.lever == lever)
     }
 
-    /// The chosen edits. Spilling to shared memory goes when its limit does.
+    /// Whether that holds for the lever of any edit.
+    pub fn any(&self, holds: impl Fn(&Info) -> bool) -> bool {
+        self.edits().any(|edit| holds(edit.lever.info()))
+    }
+
+    pub fn choices_of(&self, lever: &'static dyn Lever) -> Vec<&Choice> {
+        self.edits().filter(|edit| edit.lever == lever).map(|edit| &edit.choice).collect()
+    }
+
+    /// The chosen edits. Those that need a limit go when it does.
     pub fn only(&self, keep: impl Fn(&Edit) -> bool) -> Self {
         let mut kept: Self = self.edits().filter(|edit| keep(edit)).cloned().collect();
         if kept.limit().is_none() {
-            kept.0.remove(&Edit::SharedSpilling);
+            kept.0.retain(|edit| !edit.lever.info().needs_limit);
         }
         kept
     }
 
-    pub fn only_lever(&self, lever: Lever) -> Self {
-        self.edits().filter(|edit| edit.lever() == lever).cloned().collect()
+    pub fn only_lever(&self, lever: &'static dyn Lever) -> Self {
+        self.edits().filter(|edit| edit.lever == lever).cloned().collect()
     }
 
-    pub fn without(&self, lever: Lever) -> Self {
-        self.only(|edit| edit.lever() != lever)
+    pub fn without(&self, lever: &'static dyn Lever) -> Self {
+        self.only(|edit| edit.lever != lever)
     }
 
     /// These settings, with those of `other` in place of what they have for the same levers.
     pub fn overlaid(&self, other: &Self) -> Self {
-        let mut combined = self.only(|edit| !other.uses(edit.lever()));
+        let mut combined = self.only(|edit| !other.uses(edit.lever));
         combined.0.extend(other.edits().cloned());
         // Bounds grow with the block, and keep the same number of threads resident.
         if let (Some(old @ Limit::LaunchBounds { threads, min_blocks }), Some(block)) =
             (combined.limit(), combined.block())
         {
             let larger = threads.max(block.volume() as u32);
-            combined.0.remove(&Edit::Limit(old));
-            combined.0.insert(Edit::Limit(Limit::LaunchBounds {
-                threads: larger,
-                min_blocks: (threads * min_blocks / larger).max(1),
-            }));
+            let min_blocks = (threads * min_blocks / larger).max(1);
+            combined.0.remove(&old.into());
+            combined.0.insert(Limit::LaunchBounds { threads: larger, min_blocks }.into());
         }
         combined
     }
 
     pub fn limit(&self) -> Option<Limit> {
-        self.edits().find_map(|edit| if let Edit::Limit(limit) = edit { Some(*limit) } else { None })
-    }
-
-    pub fn usage_level(&self) -> Option<u8> {
-        self.edits().find_map(|edit| if let Edit::UsageLevel(level) = edit { Some(*level) } else { None })
-    }
-
-    pub fn carveout(&self) -> Option<u32> {
-        self.edits().find_map(|edit| if let Edit::Carveout(percent) = edit { Some(*percent) } else { None })
+        self.edits().find_map(|edit| edit.choice.limit())
     }
 
     pub fn block(&self) -> Option<Dim3> {
-        self.edits().find_map(|edit| if let Edit::Block(block) = edit { Some(*block) } else { None })
+        self.edits().find_map(|edit| edit.choice.block())
     }
 
     /// Whether it is a point on the register curve: it has no edit but a limit and its spilling.
     pub fn changes_only_limit(&self) -> bool {
-        self.edits().all(|edit| edit.lever() <= Lever::SharedSpilling)
+        !self.any(|lever| lever.stage != Stage::Limit)
     }
 
     pub fn changes_rounding(&self) -> bool {
-        self.edits().any(|edit| edit.lever().changes_rounding())
+        self.any(|lever| !lever.is_exact)
+    }
+
+    pub fn is_general(&self) -> bool {
+        !self.any(|lever| !lever.is_general)
     }
 
     /// What all its levers must gain together to be preferred to none.
     pub fn price(&self) -> f64 {
-        self.levers().into_iter().map(Lever::price).product()
-    }
-}
-
-impl fmt::Display for Edit {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Limit(Limit::Removed) => write!(formatter, "no register limit"),
-            Self::Limit(Limit::MaxRegisters(registers)) => write!(formatter, "__maxnreg__({registers})"),
-            Self::Limit(Limit::LaunchBounds { threads, min_blocks }) => {
-                write!(formatter, "__launch_bounds__({threads}, {min_blocks})")
-            }
-            Self::SharedSpilling => write!(formatter, "spill to shared"),
-            Self::UsageLevel(level) => write!(formatter, "usage level {level}"),
-            Self::Carveout(percent) => write!(formatter, "carve-out {percent}%"),
-            Self::Block(block) => write!(formatter, "block {block}"),
-            Self::Restrict => write!(formatter, "__restrict__"),
-            Self::Constant { name, literal, .. } => write!(formatter, "{name} == {literal}"),
-            Self::Unroll { place, factor, .. } => write!(formatter, "unroll {factor} at {place}"),
-            Self::Inline { function, forced, .. } => {
-                write!(formatter, "{} {function}", if *forced { "__forceinline__" } else { "__noinline__" })
-            }
-            Self::Reciprocals => write!(formatter, "reciprocals"),
-            Self::FloatLiterals => write!(formatter, "float literals"),
-            Self::FastMath => write!(formatter, "fast math"),
-        }
+        self.levers().into_iter().map(|lever| lever.info().price).product()
     }
 }
 
 impl fmt::Display for Settings {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let parts: Vec<String> = self.edits().map(Edit::to_string).collect();
+        let parts: Vec<String> = self.edits().map(|edit| edit.lever.describe(&edit.choice)).collect();
         formatter.pad(&if parts.is_empty() { "as is".into() } else { parts.join(", ") })
     }
 }
@@ -271,18 +151,15 @@ impl fmt::Display for Settings {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tuning::levers::{Restrict, Shape, SharedSpilling};
 
     fn bounds(threads: u32, min_blocks: u32) -> Edit {
-        Edit::Limit(Limit::LaunchBounds { threads, min_blocks })
+        Limit::LaunchBounds { threads, min_blocks }.into()
     }
 
     #[test]
     fn a_new_limit_takes_the_old_one_and_its_spilling_away() {
-        let spilling: Settings = [bounds(256, 8), Edit::SharedSpilling, Edit::Restrict].into_iter().collect();
-        assert_eq!(
-            serde_json::to_string(&spilling).unwrap(),
-            r#"{"launch_bounds":[256,8],"shared_spilling":true,"restrict":true}"#
-        );
+        let spilling = Settings::from_iter([bounds(256, 8), Edit::on(&SharedSpilling), Edit::on(&Restrict)]);
         assert_eq!(
             spilling.overlaid(&Limit::MaxRegisters(64).into()).to_string(),
             "__maxnreg__(64), __restrict__"
@@ -292,16 +169,10 @@ mod tests {
     #[test]
     fn bounds_grow_with_the_block_and_never_shrink() {
         let with_block = |threads| {
-            Settings::from(bounds(256, 6)).overlaid(&Edit::Block([threads, 1, 1].into()).into()).to_string()
+            let block = Edit::new(&Shape, Choice::Block([threads, 1, 1].into()));
+            Settings::from(bounds(256, 6)).overlaid(&block.into()).to_string()
         };
         assert_eq!(with_block(512), "__launch_bounds__(512, 3), block 512");
         assert_eq!(with_block(64), "__launch_bounds__(256, 6), block 64");
-    }
-
-    #[test]
-    fn levers_are_named_as_in_json() {
-        for (name, lever) in Lever::NAMED {
-            assert_eq!((lever.name(), serde_json::to_value(lever).unwrap()), (name, name.into()));
-        }
     }
 }

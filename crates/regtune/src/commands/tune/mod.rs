@@ -7,6 +7,7 @@ use super::capture::{Running, devices};
 use crate::compile::project::Project;
 use crate::device;
 use crate::device::capture::{Capture, Program, Runner};
+use crate::device::replay::RealGpu;
 use crate::device::selection::Selection;
 use crate::html;
 use crate::sweep::is_source;
@@ -16,12 +17,12 @@ use crate::system::{output, process};
 use crate::tools::ptxas::Ptxas;
 use crate::tools::toolkit::Toolkit;
 use crate::tune::{self, Shard, ShardResults};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use regtune_core::tuning::settings::Lever;
+use regtune_core::tuning::Lever;
+use regtune_core::tuning::levers::LEVERS;
 use regtune_gpu::Cache;
 use source::{Built, Source};
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -57,10 +58,10 @@ pub struct Arguments {
     merge: bool,
     /// Try only these levers
     #[arg(long, value_name = "LEVERS", value_delimiter = ',', value_parser = lever())]
-    only: Vec<Lever>,
+    only: Vec<&'static dyn Lever>,
     /// Leave these levers out
     #[arg(long, value_name = "LEVERS", value_delimiter = ',', value_parser = lever(), hide_possible_values = true)]
-    without: Vec<Lever>,
+    without: Vec<&'static dyn Lever>,
     /// Also try edits that change rounding, and allow this relative error, such as 1e-6
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     tolerance: Option<f64>,
@@ -106,11 +107,11 @@ enum CacheChoice {
     Cold,
 }
 
-fn lever() -> impl TypedValueParser<Value = Lever> {
+fn lever() -> impl TypedValueParser<Value = &'static dyn Lever> {
     let named = |name: String| {
-        Lever::NAMED.into_iter().find(|(own, _)| *own == name).expect("one of the possible values").1
+        *LEVERS.iter().find(|own| own.info().name == name).expect("one of the possible values")
     };
-    PossibleValuesParser::new(Lever::NAMED.map(|(name, _)| name)).map(named)
+    PossibleValuesParser::new(LEVERS.iter().map(|lever| lever.info().name)).map(named)
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
@@ -137,22 +138,18 @@ impl Arguments {
     }
 
     fn options(&self) -> Result<tune::Options> {
-        let rounding =
-            self.only.iter().find(|lever| lever.changes_rounding()).filter(|_| self.tolerance.is_none());
-        ensure!(
-            rounding.is_none(),
-            "{} changes rounding, so it needs --tolerance",
-            rounding.map_or("", |lever| lever.name())
-        );
-        let is_on = |lever: &Lever| {
+        let is_allowed = |lever: &dyn Lever| lever.info().is_exact || self.tolerance.is_some();
+        if let Some(lever) = self.only.iter().find(|&&lever| !is_allowed(lever)) {
+            bail!("{} changes rounding, so it needs --tolerance", lever.info().name);
+        }
+        let is_on = |lever: &&'static dyn Lever| {
             (self.only.is_empty() || self.only.contains(lever))
                 && !self.without.contains(lever)
-                && (self.tolerance.is_some() || !lever.changes_rounding())
+                && is_allowed(*lever)
         };
-        let levers: BTreeSet<Lever> =
-            Lever::NAMED.into_iter().map(|(_, lever)| lever).filter(is_on).collect();
+        let levers: Vec<_> = LEVERS.iter().copied().filter(is_on).collect();
         ensure!(
-            levers.iter().any(|&lever| lever != Lever::SharedSpilling),
+            levers.iter().any(|lever| !lever.info().needs_limit),
             "no lever is left to try; shared-spilling works only beside registers"
         );
         let cache = match self.cache {
@@ -231,22 +228,23 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let toolkit = toolkit.preferring(built.project.as_ref().and_then(Project::toolkit));
     let ptxas = Ptxas::find(&toolkit)?;
 
-    let job = tune::Job {
+    let tuner = tune::Tuner {
         selection: &arguments.selection,
         options: &options,
         toolkit: &toolkit,
         ptxas: &ptxas,
         devices: &devices,
+        gpu: &RealGpu,
         project: built.project.as_ref(),
     };
     let (mut report, diff) = match (&saved, arguments.shard, &merged) {
-        (Some(capture), _, Some(results)) => job.merge(capture, results),
-        (Some(capture), Some(shard), _) => job.tune_shard(capture, shard),
-        (Some(capture), ..) => job.tune_capture(capture),
+        (Some(capture), _, Some(results)) => tuner.merge(capture, results),
+        (Some(capture), Some(shard), _) => tuner.tune_shard(capture, shard),
+        (Some(capture), ..) => tuner.tune_capture(capture, None),
         (None, ..) => {
             let program = arguments.program(&built);
             let scratch = program.scratch_folder()?;
-            job.tune_program(&mut Runner::new(&program, gpu, &toolkit.cupti()?, scratch.path())?)
+            tuner.tune_program(&mut Runner::new(&program, gpu, &toolkit.cupti()?, scratch.path())?)
         }
     }?;
 
@@ -256,11 +254,11 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     if let Some(file) = results_file {
         file.write_json(&report)?;
     }
-    report.notes.extend(tune::patch_note(&report, arguments.patch.as_deref()));
+    report.notes.extend(tune::report::patch_note(&report, arguments.patch.as_deref()));
     if arguments.json {
         output::json(&report)
     } else {
-        output::text(&tune::render(&report, arguments.variants))
+        output::text(&tune::report::text::render(&report, arguments.variants))
     }?;
     page_file.write(|| html::tune::page(&report))?;
     Ok(Status::Done)

@@ -11,7 +11,7 @@ mod patch;
 mod root;
 mod targets;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod unit;
 
 pub use origin::Origin;

@@ -8,7 +8,7 @@ use regtune_core::code::names;
 use regtune_core::code::ptx::Module;
 use regtune_core::code::source::SourceFile;
 use regtune_core::hardware::arch::Arch;
-use regtune_core::tuning::levers::KernelSource;
+use regtune_core::tuning::KernelSource;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;

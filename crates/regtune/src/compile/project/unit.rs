@@ -7,7 +7,7 @@ use regtune_core::code::names::{stable_across_folders, unqualified};
 use regtune_core::code::ptx::Module;
 use regtune_core::code::source::{EditSet, Line, SourceFile};
 use regtune_core::hardware::arch::Arch;
-use regtune_core::tuning::levers::KernelSource;
+use regtune_core::tuning::KernelSource;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;

@@ -1,53 +1,42 @@
 //! The parent's side of the replay: it starts the process, and starts another when one is ruined.
 
-use super::WORKER_COMMAND;
-use super::protocol::{Channel, Launch, Reply, Request};
-use crate::system::process;
+use super::protocol::{Launch, Reply, Request, Version};
+use super::{Gpu, Worker};
 use anyhow::{Result, bail};
 use regtune_core::measure::deviation::Rounding;
 use regtune_core::measure::racing::Stopwatch;
 use regtune_gpu::{Cache, Checks, Comparison, Error, LaunchChange, Mismatch};
 use std::collections::{HashMap, HashSet};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::UnixStream;
+use std::fmt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
-use std::{env, fmt};
-
-/// The version that is the program's own code.
-pub const ORIGINAL: usize = 0;
 
 /// Each new process has its libraries at other random addresses.
 const TRIES_FOR_ADDRESSES: usize = 5;
 
-pub struct Replayer {
+pub struct Replayer<'g> {
+    gpu: &'g dyn Gpu,
     folder: PathBuf,
     device: usize,
-    worker: Option<Worker>,
+    worker: Option<Box<dyn Worker>>,
     /// A process that was started ahead, and has not opened the capture.
-    spare: Option<Worker>,
-}
-
-struct Worker {
-    child: Child,
-    channel: Channel,
+    spare: Option<Box<dyn Worker>>,
 }
 
 /// One recorded launch, on which versions of its kernel are verified and timed.
-pub struct Bench<'a> {
-    replayer: &'a mut Replayer,
+pub struct Bench<'a, 'g> {
+    replayer: &'a mut Replayer<'g>,
     pub launch: Launch,
     traced: &'a [u8],
     pub checks: Checks,
     pub cache: Cache,
     /// The code of each admitted version, so that a new process can be given it again.
-    admitted: HashMap<usize, Entrant>,
+    admitted: HashMap<Version, Entrant>,
     /// How far each verified version was off, where the user allows rounding to differ.
-    pub errors: HashMap<usize, f64>,
+    pub errors: HashMap<Version, f64>,
     /// Those that the present process has.
-    loaded: HashSet<usize>,
-    pub rejections: HashMap<usize, Rejection>,
+    loaded: HashSet<Version>,
+    pub rejections: HashMap<Version, Rejection>,
 }
 
 /// A version, with how it is launched and judged.
@@ -57,8 +46,8 @@ pub struct Entrant {
     pub rounding: Option<Rounding>,
 }
 
-pub enum Preparation<'a> {
-    Ready(Box<Bench<'a>>),
+pub enum Preparation<'a, 'g> {
+    Ready(Box<Bench<'a, 'g>>),
     /// The program's own code does not run in the replay.
     Failed(Error),
 }
@@ -69,9 +58,9 @@ pub enum Rejection {
     Failed(Error),
 }
 
-impl Replayer {
-    pub fn new(folder: PathBuf, device: usize) -> Self {
-        Self { folder, device, worker: None, spare: None }
+impl<'g> Replayer<'g> {
+    pub fn new(gpu: &'g dyn Gpu, folder: PathBuf, device: usize) -> Self {
+        Self { gpu, folder, device, worker: None, spare: None }
     }
 
     /// Lets the first process load the driver while other work goes on.
@@ -80,23 +69,13 @@ impl Replayer {
         Ok(self)
     }
 
-    fn spawn(&self) -> Result<Worker> {
-        let (ours, theirs) = UnixStream::pair()?;
-        let mut command = Command::new(env::current_exe()?);
-        command.args([WORKER_COMMAND, "--"]).arg(&self.folder).arg(self.device.to_string());
-        // Blocking launches would put the host into the times, and never return from a hang.
-        command.env_remove("CUDA_LAUNCH_BLOCKING");
-        // A failed device-side assert prints a line for each thread.
-        let child =
-            process::spawn(command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null()))?;
-        Ok(Worker { child, channel: Channel::new(ours) })
+    fn spawn(&self) -> Result<Box<dyn Worker>> {
+        self.gpu.start(&self.folder, self.device)
     }
 
     fn start(&mut self) -> Result<()> {
         let mut worker = self.spare.take().map_or_else(|| self.spawn(), Ok)?;
-        // If the process is gone, waiting for its reply says so.
-        let _ = worker.channel.send(&Request::Open, &[]);
-        if let Reply::Failed(error) = worker.reply()? {
+        if let Reply::Failed(error) = worker.ask(&Request::Open, &[])? {
             bail!("cannot start the replay: {error}");
         }
         self.worker = Some(worker);
@@ -120,9 +99,7 @@ impl Replayer {
             self.start()?;
         }
         let worker = self.worker.as_mut().expect("it was just started");
-        // If the process is gone, waiting for its reply says so.
-        let _ = worker.channel.send(request, code);
-        let reply = worker.reply()?;
+        let reply = worker.ask(request, code)?;
         if matches!(reply, Reply::Failed(_)) {
             self.worker = None;
         }
@@ -130,7 +107,7 @@ impl Replayer {
     }
 
     /// Loads a recording and makes the three checks, with poison if the kernel can take it.
-    pub fn prepare<'a>(&'a mut self, launch: Launch, mut traced: &'a [u8]) -> Result<Preparation<'a>> {
+    pub fn prepare<'a>(&'a mut self, launch: Launch, mut traced: &'a [u8]) -> Result<Preparation<'a, 'g>> {
         let mut reply = self.load(launch, None, traced)?;
         // The trace may have failed, or missed a read of something that was then poisoned. Or outputs
         // were reset in vain.
@@ -141,7 +118,7 @@ impl Replayer {
         Ok(match reply {
             Reply::Checked(checks) => {
                 let (admitted, loaded, rejections) =
-                    (HashMap::new(), HashSet::from([ORIGINAL]), HashMap::new());
+                    (HashMap::new(), HashSet::from([Version::ORIGINAL]), HashMap::new());
                 Preparation::Ready(Box::new(Bench {
                     replayer: self,
                     launch,
@@ -160,35 +137,14 @@ impl Replayer {
     }
 }
 
-impl Worker {
-    fn reply(&mut self) -> Result<Reply> {
-        let reply = self.channel.receive();
-        process::stop_if_interrupted()?;
-        match reply {
-            Ok((reply, _)) => Ok(reply),
-            Err(_) => Ok(Reply::Failed(Error::Fault(format!(
-                "the replay process ended with {}",
-                self.child.wait()?
-            )))),
-        }
-    }
-}
-
-impl Drop for Worker {
-    fn drop(&mut self) {
-        // Killing is the only way to end a kernel that hangs, and the quickest in any case.
-        let _ = self.child.kill().and_then(|()| self.child.wait());
-    }
-}
-
-impl Bench<'_> {
+impl Bench<'_, '_> {
     /// Verifies a version. If it is refused, `rejections` says why.
-    pub fn admit(&mut self, version: usize, entrant: Entrant) -> Result<bool> {
+    pub fn admit(&mut self, version: Version, entrant: Entrant) -> Result<bool> {
         self.admitted.insert(version, entrant);
         self.load(version)
     }
 
-    fn load(&mut self, version: usize) -> Result<bool> {
+    fn load(&mut self, version: Version) -> Result<bool> {
         if self.rejections.contains_key(&version) {
             return Ok(false);
         }
@@ -199,7 +155,7 @@ impl Bench<'_> {
                 self.rejections.insert(version, Rejection::Failed(error));
                 return Ok(false);
             }
-            self.loaded = HashSet::from([ORIGINAL]);
+            self.loaded = HashSet::from([Version::ORIGINAL]);
         }
         if self.loaded.insert(version) {
             let Entrant { cubin, launch, rounding } = &self.admitted[&version];
@@ -221,18 +177,19 @@ impl Bench<'_> {
     }
 
     /// Verifies a version once more, which catches some that are wrong only now and then.
-    pub fn verify_again(&mut self, version: usize) -> Result<bool> {
-        if version != ORIGINAL {
+    pub fn verify_again(&mut self, version: Version) -> Result<bool> {
+        if version != Version::ORIGINAL {
             self.loaded.remove(&version);
         }
         self.load(version)
     }
 }
 
-impl Stopwatch for Bench<'_> {
+impl Stopwatch for Bench<'_, '_> {
+    type Version = Version;
     type Error = anyhow::Error;
 
-    fn sample(&mut self, version: usize) -> Result<Option<f64>> {
+    fn sample(&mut self, version: Version) -> Result<Option<f64>> {
         if !self.load(version)? {
             return Ok(None);
         }

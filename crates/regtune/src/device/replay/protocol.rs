@@ -8,6 +8,17 @@ use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 
+/// Numbers the builds of one kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Version(pub usize);
+
+impl Version {
+    /// The program's own code.
+    pub const ORIGINAL: Self = Self(0);
+    /// The kernel as it is, compiled here.
+    pub const RECOMPILED: Self = Self(1);
+}
+
 /// A recording in the capture.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Launch {
@@ -30,12 +41,12 @@ pub enum Request {
     },
     /// Carries the code. Loads it, runs it once and compares its result.
     Verify {
-        version: usize,
+        version: Version,
         launch: LaunchChange,
         rounding: Option<Rounding>,
     },
     Sample {
-        version: usize,
+        version: Version,
         cache: Cache,
     },
 }

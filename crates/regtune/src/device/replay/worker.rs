@@ -1,8 +1,7 @@
 //! The replay process. It talks over the socket that is its standard input, because kernels may
 //! print to its standard output.
 
-use super::ORIGINAL;
-use super::protocol::{Channel, Launch, Reply, Request};
+use super::protocol::{Channel, Launch, Reply, Request, Version};
 use crate::device::capture::Capture;
 use anyhow::Result;
 use regtune_gpu::{Checks, Code, Comparison, Error, Gpu, LaunchChange, Oracle, Replay};
@@ -13,7 +12,7 @@ use std::os::fd::AsFd;
 use std::path::Path;
 
 struct Prepared<'a> {
-    versions: HashMap<usize, Code>,
+    versions: HashMap<Version, Code>,
     replay: Replay<'a>,
     checks: Checks,
 }
@@ -106,5 +105,5 @@ fn prepare<'a>(
         Some(checks) => replay.run(&original).map(|()| checks)?,
         None => replay.check(&original, stores_doubles)?,
     };
-    Ok(Prepared { versions: HashMap::from([(ORIGINAL, original)]), replay, checks })
+    Ok(Prepared { versions: HashMap::from([(Version::ORIGINAL, original)]), replay, checks })
 }

@@ -2,7 +2,7 @@
 //! accesses in which every lane has a cache line of its own.
 
 use super::{Context, Finding, Rule, Severity, Site, WHOLE_LINE};
-use crate::code::ptx::lanes::Warp;
+use crate::code::ptx::facts::lanes::Warp;
 use crate::hardware::shape::Dim3;
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,7 @@ const BANK_BYTES: i64 = 4;
 const CACHE_LINE_BYTES: i64 = 128;
 
 pub(super) fn findings(context: &Context) -> Vec<Finding> {
-    let Some(body) = context.bodies.first() else { return Vec::new() };
+    let Some(body) = context.body() else { return Vec::new() };
     // `--threads 256` gives a size, and no shape for a kernel that has rows.
     let has_rows = !body.readers("%tid.y").is_empty();
     let given = context.subject.kernel.required_threads.or(context.subject.launch.block);

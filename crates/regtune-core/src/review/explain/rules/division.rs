@@ -1,34 +1,19 @@
 //! Divisions by a value that is the same for the whole launch.
 
 use super::{Context, Finding, Rule, severity_at};
-use crate::code::ptx::Instruction;
-use crate::code::ptx::body::{Body, Facts};
+use crate::code::ptx::facts::Dependence;
 use crate::plural::count;
 use std::cmp::Reverse;
 
 const DIVISION: &str = r"[/%]=?\s*(?:\([^()]*\)|[A-Za-z_][\w.]*)";
-const PURE: [&str; 15] = [
-    "mov", "cvt", "add", "sub", "mul", "mad", "fma", "div", "rcp", "sqrt", "neg", "abs", "min", "max", "shl",
-];
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum DependsOn {
-    /// Literals and the shape of the launch.
-    Nothing,
-    /// Kernel arguments or `__constant__` variables, which the host could invert.
-    Arguments,
-    Thread,
-}
 
 pub(super) fn findings(context: &Context) -> Vec<Finding> {
-    let Some(body) = context.bodies.first() else { return Vec::new() };
-    let known = body.solve(|known, instruction| derive(body, known, instruction), |_, _| DependsOn::Thread);
+    let Some(body) = context.body() else { return Vec::new() };
     let is_uniform_division = |&at: &usize| {
         let division = &body.instructions[at];
-        let depends =
-            |operand: usize| division.operands().get(operand).and_then(|name| known.get(name)).copied();
+        let depends = |operand: usize| division.operands().get(operand).map(|name| body.dependence(at, name));
         matches!(division.name(), "div" | "rem")
-            && (depends(1), depends(2)) == (Some(DependsOn::Thread), Some(DependsOn::Arguments))
+            && (depends(1), depends(2)) == (Some(Dependence::Thread), Some(Dependence::Arguments))
     };
     let mut divisions: Vec<usize> = (0..body.instructions.len()).filter(is_uniform_division).collect();
     divisions.sort_by_key(|&at| Reverse(body.loop_depths[at]));
@@ -66,20 +51,4 @@ pub(super) fn findings(context: &Context) -> Vec<Finding> {
             .fix("make the divisor a compile-time constant, or count the quotient and the remainder along with the loop.")
     });
     of_floats.into_iter().chain(of_integers).collect()
-}
-
-fn derive(body: &Body, known: &Facts<DependsOn>, instruction: &Instruction) -> Option<DependsOn> {
-    let of = |name: &str| match body.writers(name).len() {
-        0 if name.starts_with("%ntid") || name.starts_with("%nctaid") => Some(DependsOn::Nothing),
-        0 if name.starts_with('%') || name.starts_with("retval") => Some(DependsOn::Thread),
-        0 => Some(DependsOn::Arguments),
-        1 => known.get(name).copied(),
-        _ => Some(DependsOn::Thread),
-    };
-    let is_fixed_load = instruction.name() == "ld" && (instruction.has("param") || instruction.has("const"));
-    let is_only_writer = instruction.results().iter().all(|result| body.writers(result).len() == 1);
-    if !is_only_writer || !is_fixed_load && !PURE.contains(&instruction.name()) {
-        return Some(DependsOn::Thread);
-    }
-    instruction.sources().into_iter().try_fold(DependsOn::Nothing, |most, name| Some(most.max(of(name)?)))
 }

@@ -1,7 +1,7 @@
 //! Float expressions that a literal without `f` turned into double precision.
 
 use super::{Context, Finding, Rule, Severity};
-use crate::code::ptx::body::Body;
+use crate::code::ptx::facts::Body;
 use crate::code::ptx::{Edits, Instruction};
 use std::collections::BTreeSet;
 

@@ -3,7 +3,7 @@
 
 use super::{Context, Finding, Rule, Severity, Site, WHOLE_LINE};
 use crate::code::ptx::Instruction;
-use crate::code::ptx::body::{Body, Facts};
+use crate::code::ptx::facts::{Body, Known};
 use crate::code::{names, sass};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,7 +49,7 @@ struct Variable {
 
 pub(super) fn findings(context: &Context) -> Vec<Finding> {
     let has_stack = context.row.stack_bytes != Some(0);
-    if context.bodies.is_empty() {
+    if context.facts.is_none() {
         return from_machine_code(context);
     }
     let (mut findings, mut math) = (Vec::new(), Vec::new());
@@ -170,7 +170,7 @@ fn variables(body: &Body) -> BTreeMap<i64, Variable> {
 }
 
 /// nvcc takes each variable's address by adding its offset to `%SP` or `%SPL`.
-fn derive(known: &Facts<Pointer>, instruction: &Instruction) -> Option<Pointer> {
+fn derive(known: &Known<Pointer>, instruction: &Instruction) -> Option<Pointer> {
     let sources = instruction.sources();
     if let ("add", [_, "%SP" | "%SPL", offset]) = (instruction.name(), instruction.operands().as_slice()) {
         return Some(Pointer { variables: [offset.parse().ok()?].into(), ..Pointer::default() });

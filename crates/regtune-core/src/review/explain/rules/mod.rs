@@ -13,13 +13,12 @@ mod unrolling;
 use super::located::LocatedCode;
 use super::{Effect, Figures, Finding, Launch, Place, Rule, Site, Subject};
 use crate::code::cubin::{self, Cubin};
-use crate::code::ptx::body::Body;
+use crate::code::ptx::facts::{Body, Facts};
 use crate::code::ptx::{self, Edits};
 use crate::code::ptxas_options::DEBUG;
 use crate::code::sass;
 use crate::review::listing::{self, Intent, Origin, Severity};
-use crate::tuning::levers::{edit_ptx, registers};
-use crate::tuning::settings::Settings;
+use crate::tuning::{Plan, Settings};
 use regex::Regex;
 use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
@@ -57,39 +56,34 @@ struct Context<'a> {
     located: &'a LocatedCode<'a>,
     /// With its occupancy.
     row: &'a listing::Kernel,
-    /// The kernel's PTX, then that of the functions that it calls. Empty without PTX.
-    bodies: Vec<Body<'a>>,
+    /// None without PTX.
+    facts: Option<Facts<'a>>,
     machine_code: HashMap<Option<&'a Place>, Vec<&'a sass::Instruction>>,
     as_is: OnceCell<Option<Figures>>,
 }
 
 impl<'a> Context<'a> {
     fn new(subject: &'a Subject<'a>, located: &'a LocatedCode<'a>, row: &'a listing::Kernel) -> Self {
-        let bodies = subject.ptx.and_then(|(module, _)| {
-            let functions = module.reachable(module.function(&row.name)?);
-            Some(functions.into_iter().map(|function| Body::of(module, function)).collect())
-        });
+        let facts = subject.ptx.and_then(|(module, _)| Some(Facts::of(module, module.function(&row.name)?)));
         let mut machine_code: HashMap<_, Vec<_>> = HashMap::new();
         for (at, instruction) in located.code.instructions.iter().enumerate() {
             machine_code.entry(located.place(at)).or_default().push(instruction);
         }
-        Self {
-            subject,
-            located,
-            row,
-            bodies: bodies.unwrap_or_default(),
-            machine_code,
-            as_is: OnceCell::new(),
-        }
+        Self { subject, located, row, facts, machine_code, as_is: OnceCell::new() }
     }
 
     fn module(&self) -> Option<&'a ptx::Module> {
         self.subject.ptx.map(|(module, _)| module)
     }
 
+    /// The kernel's own.
+    fn body(&self) -> Option<&Body<'a>> {
+        self.facts.as_ref().map(|facts| &facts.bodies[0])
+    }
+
     /// Without the compiler's helpers, whose code the user cannot change.
     fn user_bodies(&self) -> impl Iterator<Item = &Body<'a>> {
-        self.bodies.iter().filter(|body| !sass::is_helper(&body.function.name))
+        self.facts.iter().flat_map(|facts| &facts.bodies).filter(|body| !sass::is_helper(&body.function.name))
     }
 
     fn place(&self, instruction: &ptx::Instruction) -> Option<&'a Place> {
@@ -142,8 +136,9 @@ impl<'a> Context<'a> {
 
     fn effect_of_settings(&self, change: &str, settings: &Settings) -> Option<Effect> {
         let module = self.module().filter(|_| self.subject.compile.is_some())?;
-        let options = registers::ptxas_options(settings, self.subject.ptxas_options);
-        self.effect(change, &edit_ptx(module, self.bodies.first()?.function, settings), &options)
+        let entry = self.body()?.function;
+        let (ptx, options) = Plan::in_ptx(settings).assembly(module, entry, self.subject.ptxas_options);
+        self.effect(change, &ptx, &options)
     }
 
     /// If another ptxas built the kernel, the local one compiles both sides.

@@ -66,7 +66,7 @@ pub(super) fn findings(context: &Context) -> Vec<Finding> {
 /// What caps the registers, as the user wrote it.
 fn limit(context: &Context) -> Option<String> {
     let row = context.row;
-    let attribute = context.bodies.first().and_then(|body| body.function.bounds.max_registers);
+    let attribute = context.body().and_then(|body| body.function.bounds.max_registers);
     let option = || MAX_REGISTERS.take_from(&mut context.subject.ptxas_options.to_vec());
     Some(match (attribute, row.max_threads, row.min_blocks) {
         (Some(cap), ..) => format!("__maxnreg__({cap})"),

@@ -36,12 +36,13 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     );
 
     let spilling = Settings::from_iter([
-        Edit::Limit(Limit::LaunchBounds { threads: 128, min_blocks: 8 }),
-        Edit::SharedSpilling,
-        Edit::Block([128, 1, 1].into()),
+        Edit::from(Limit::LaunchBounds { threads: 128, min_blocks: 8 }),
+        Edit::on(&SharedSpilling),
+        block(128),
     ]);
-    let offers = found.context().offers();
-    let safe = offers.iter().filter(|offer| offer.hindrance.is_none() && offer.lever != Lever::Shape);
+    let levers =
+        LEVERS.iter().filter(|lever| !["registers", "shared-spilling", "shape"].contains(&lever.info().name));
+    let safe = levers.map(|&lever| found.offer(lever)).filter(|offer| offer.hindrance.is_none());
     let all = safe.fold(spilling, |all, offer| all.overlaid(&offer.choices[0]));
     assert_eq!(
         all.to_string(),
@@ -49,7 +50,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
          unroll 16 at blur.cuh:26, __forceinline__ weight, reciprocals, float literals, fast math"
     );
     let patch = found.patch(&all);
-    for edits in [&patch.edits, &found.context().general_path_edits(&all).unwrap()] {
+    for edits in [&patch.edits, &Plan::of(&found.kernel(), &all, Fidelity::Bypassing(0)).unwrap().edits] {
         let edited = found.unit.ptx(edits, &shipped).unwrap().unwrap();
         let entry = edited.function(&found.name).unwrap();
         assert!(
@@ -76,7 +77,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
         fs::read_to_string(folder.root.join("src/main.cu")).unwrap(),
         include_str!("../../../../tests/data/awkward/main.patched.cu").replace(
             "// HELPERS\n",
-            include_str!("../../../../../regtune-core/src/tuning/levers/launch_helpers.cuh")
+            include_str!("../../../../../regtune-core/src/tuning/write/launch_helpers.cuh")
         )
     );
 
@@ -98,7 +99,7 @@ fn block_shapes_are_offered_only_with_a_proof() {
     let find = |kernel, grid, block| Found::new(&project, &shipped, kernel, grid, block, &arguments);
     let blocks = |found: &Found| {
         found
-            .offer(Lever::Shape)
+            .offer(&Shape)
             .choices
             .iter()
             .map(|choice| choice.block().unwrap().to_string())
@@ -126,17 +127,10 @@ fn block_shapes_are_offered_only_with_a_proof() {
     assert_eq!(blocks(&find("7guarded", [3, 1, 1], [310, 1, 1])), "");
 
     let offset = find("offset_guard", [4, 1, 1], [310, 1, 1]);
-    let settings = Edit::Block([320, 1, 1].into()).into();
+    let settings = block(320).into();
     assert!(offset.edited(&settings).contains("dim3(310), dim3(320), (n) - 3LL);"));
-    assert_eq!(
-        Regrouping::of(&offset.context())
-            .unwrap()
-            .apply([320, 1, 1].into(), &offset.recording)
-            .unwrap()
-            .grid
-            .x,
-        4
-    );
+    let Recording { shape, arguments, .. } = &offset.recording;
+    assert_eq!(offset.plan(&settings).launch.regrouping.unwrap().apply(*shape, arguments).unwrap().grid.x, 4);
 
     for (kernel, reason) in [
         ("built_in", "more than its global index"),
@@ -149,8 +143,7 @@ fn block_shapes_are_offered_only_with_a_proof() {
         ("by_macro", "not a plain"),
         ("overloadedPf", "same name"),
     ] {
-        let hindrance =
-            find(kernel, [6, 1, 1], [256, 1, 1]).offer(Lever::Shape).hindrance.unwrap_or_default();
+        let hindrance = find(kernel, [6, 1, 1], [256, 1, 1]).offer(&Shape).hindrance.unwrap_or_default();
         assert!(hindrance.contains(reason), "{kernel}: {hindrance}");
     }
 }
@@ -168,7 +161,7 @@ fn restrict_needs_written_memory_to_be_reached_one_way() {
         let mut found = Found::new(&project, &shipped, kernel, [1; 3], [32, 1, 1], &[]);
         (found.arguments.overlapping, found.arguments.stray) =
             (overlapping.iter().copied().collect(), stray.iter().copied().collect());
-        found.offer(Lever::Restrict).hindrance.unwrap_or_default()
+        found.offer(&Restrict).hindrance.unwrap_or_default()
     };
     assert_eq!(hindrance("add", &[(1, 2)], &[]), "");
     assert_eq!(
@@ -180,7 +173,9 @@ fn restrict_needs_written_memory_to_be_reached_one_way() {
     assert!(hindrance("through_call", &[(0, 1)], &[]).contains("one allocation"));
 
     let talks = Found::new(&project, &shipped, "talks", [1; 3], [32, 1, 1], &[]);
-    assert!(talks.edited(&Edit::Restrict.into()).contains("talks(int *flag, const int *__restrict__ in)"));
+    assert!(
+        talks.edited(&Edit::on(&Restrict).into()).contains("talks(int *flag, const int *__restrict__ in)")
+    );
 }
 
 #[test]
@@ -190,7 +185,7 @@ fn a_helper_that_other_kernels_use_is_left_alone() {
     let folder = Folder::with(&[("k.cu", source.as_bytes())]);
     let found =
         Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "first", [1; 3], [32, 1, 1], &[]);
-    assert!(found.offer(Lever::Unroll).choices.is_empty() && found.offer(Lever::Inline).choices.is_empty());
+    assert!(found.offer(&Unroll).choices.is_empty() && found.offer(&Inline).choices.is_empty());
 }
 
 #[test]
@@ -202,7 +197,7 @@ fn a_loop_in_an_operator_is_unrolled() {
     let folder = Folder::with(&[("k.cu", source.as_bytes())]);
     let found =
         Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "total", [1; 3], [32, 1, 1], &[]);
-    assert_eq!(found.offer(Lever::Unroll).choices[0].to_string(), "unroll 16 at k.cu:2");
+    assert_eq!(found.offer(&Unroll).choices[0].to_string(), "unroll 16 at k.cu:2");
 }
 
 #[test]
@@ -213,8 +208,8 @@ fn code_that_cannot_be_parsed_hinders_the_levers_that_need_it() {
     let folder = Folder::with(&[("k.cu", source.as_bytes())]);
     let found =
         Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "scale", [1; 3], [32, 1, 1], &[]);
-    assert_eq!(found.offer(Lever::Reciprocals).hindrance.unwrap(), "the code at k.cu:3 cannot be parsed");
-    assert!(found.edited(&Edit::FloatLiterals.into()).contains("0.5f"));
+    assert_eq!(found.offer(&Reciprocals).hindrance.unwrap(), "the code at k.cu:3 cannot be parsed");
+    assert!(found.edited(&Edit::on(&FloatLiterals).into()).contains("0.5f"));
 }
 
 #[test]
@@ -242,16 +237,16 @@ fn what_only_looks_like_the_kernel_is_left_alone() {
     assert!(
         project.origin_of("_Z4madePf", &shipped, GPU).unwrap().err().unwrap().contains("made by a macro")
     );
-    assert!(find("step").offer(Lever::Shape).hindrance.unwrap().contains("same name"));
+    assert!(find("step").offer(&Shape).hindrance.unwrap().contains("same name"));
     assert!(
         find("step")
             .edited(&Limit::MaxRegisters(40).into())
             .contains("namespace b { __global__ void __launch_bounds__(1024) step")
     );
-    assert!(find("either").offer(Lever::Constants).choices.is_empty());
+    assert!(find("either").offer(&Constants).choices.is_empty());
     assert!(
         find("tiny")
-            .edited(&Settings::from_iter([Edit::FloatLiterals, Edit::FastMath]))
+            .edited(&Settings::from_iter([Edit::on(&FloatLiterals), Edit::on(&FastMath)]))
             .contains("0.5f / (powf(*x, 2) + 1e-60)")
     );
 }
@@ -272,7 +267,7 @@ fn a_header_that_other_units_include_keeps_its_helpers_and_unproved_instances() 
     let offers = |sources: &str| {
         let project = folder.build(&format!("nvcc -arch=sm_90 -ptx {sources}")).unwrap();
         let found = Found::new(&project, &folder.ptx("a.cu", 90), "scale", [1; 3], [32, 1, 1], &[]);
-        (found.offer(Lever::Unroll).choices.is_empty(), found.offer(Lever::Restrict).hindrance.is_some())
+        (found.offer(&Unroll).choices.is_empty(), found.offer(&Restrict).hindrance.is_some())
     };
     assert_eq!((offers("a.cu"), offers("a.cu b.cu")), ((false, false), (true, true)));
 }
@@ -291,11 +286,10 @@ fn a_patched_file_can_be_patched_again_and_still_serves_host_compilers() {
             [from, 1, 1],
             &[POINTER, &3_u32.to_le_bytes()],
         );
-        let settings =
-            Settings::from_iter([Edit::Block([to, 1, 1].into()), Edit::Limit(Limit::MaxRegisters(cap))]);
+        let settings = Settings::from_iter([block(to), Edit::from(Limit::MaxRegisters(cap))]);
         fs::write(
             folder.root.join("k.h"),
-            found.edited(&settings.overlaid(&found.offer(Lever::Constants).choices[0])),
+            found.edited(&settings.overlaid(&found.offer(&Constants).choices[0])),
         )
         .unwrap();
         folder.run("nvcc -arch=sm_90 -Werror all-warnings -c k.cu && g++ -fsyntax-only -x c++ k.cu");

@@ -1,6 +1,7 @@
 //! From a build to a patch with the real nvcc: everything about the levers but the GPU.
 
 mod builds;
+mod helpers;
 mod levers;
 
 use super::*;
@@ -9,19 +10,20 @@ use regtune_core::code::ptx::Module;
 use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::Arch;
 use regtune_core::hardware::occupancy::Block;
-use regtune_core::measure::capture::{Arguments, Recording, Shape};
-use regtune_core::tuning::levers::registers::Usage;
-use regtune_core::tuning::levers::shape::Regrouping;
-use regtune_core::tuning::levers::{Context, KernelSource, Offer};
-use regtune_core::tuning::settings::{Edit, Lever, Limit, Settings};
+use regtune_core::measure::capture::{self, Arguments, Recording};
+use regtune_core::tuning::kernel::{self, Usage};
+use regtune_core::tuning::levers::*;
+use regtune_core::tuning::{
+    Choice, Edit, Fidelity, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, write,
+};
 use std::env;
 use std::process::Command;
 
-const GPU: Arch = Arch::new(9, 0);
+pub const GPU: Arch = Arch::new(9, 0);
 const TWO_GPUS: &str = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]";
 
-struct Folder {
-    root: PathBuf,
+pub struct Folder {
+    pub root: PathBuf,
     _scratch: TempDir,
 }
 
@@ -30,7 +32,7 @@ fn nvcc() -> PathBuf {
 }
 
 impl Folder {
-    fn with(files: &[(&str, &[u8])]) -> Self {
+    pub fn with(files: &[(&str, &[u8])]) -> Self {
         let scratch = TempDir::new().unwrap();
         let root = scratch.path().canonicalize().unwrap().join("José's project (c++)");
         for (name, contents) in files {
@@ -41,7 +43,7 @@ impl Folder {
     }
 
     /// Runs a shell command, in which `nvcc` is the toolkit's.
-    fn run(&self, command: &str) -> String {
+    pub fn run(&self, command: &str) -> String {
         let output =
             Command::new("sh").args(["-c", &with_nvcc(command)]).current_dir(&self.root).output().unwrap();
         assert!(
@@ -71,7 +73,7 @@ impl Folder {
         Project::from_build(root, sandbox.into(), &with_nvcc(command), GPU)
     }
 
-    fn build(&self, command: &str) -> Result<Project> {
+    pub fn build(&self, command: &str) -> Result<Project> {
         self.build_in(".", command)
     }
 
@@ -112,20 +114,7 @@ impl Found {
     ) -> Self {
         let name = shipped.entries().find(|entry| entry.name.contains(kernel)).unwrap().name.clone();
         let Origin { unit, lined, source, .. } = project.origin_of(&name, shipped, GPU).unwrap().unwrap();
-        let recording = Recording {
-            textures: Vec::new(),
-            omitted_bytes: 0,
-            shape: Shape { grid: grid.into(), block: block.into(), dynamic_shared_bytes: 0 },
-            launches_before: 0,
-            nanoseconds: 1,
-            arguments: values.iter().map(|value| value.to_vec()).collect(),
-            cooperative: false,
-            cluster: None,
-            carveout_percent: None,
-            stack_limit_bytes: 0,
-            memory_file: 0,
-            buffers: Vec::new(),
-        };
+        let recording = recording(grid, block, values);
         let arguments = Arguments {
             constant: recording.arguments.iter().cloned().map(Some).collect(),
             ..Arguments::default()
@@ -133,13 +122,13 @@ impl Found {
         Self { unit, lined, name, source, recording, arguments }
     }
 
-    fn context(&self) -> Context<'_> {
-        let (gpu, threads) = (Arch::new(9, 0), self.recording.shape.block.volume() as u32);
-        Context {
-            ptx: &self.lined,
-            entry: self.lined.function(&self.name).unwrap(),
-            limits: gpu.limits().unwrap(),
-            gpu,
+    fn kernel(&self) -> Kernel<'_> {
+        let threads = self.recording.shape.block.volume() as u32;
+        Kernel {
+            instances: kernel::instances(&self.lined, self.lined.function(&self.name).unwrap(), true),
+            language: Default::default(),
+            limits: GPU.limits().unwrap(),
+            gpu: GPU,
             usage: Usage {
                 block: Block { threads, shared_bytes: 4, ..Block::default() },
                 largest_threads: threads,
@@ -147,13 +136,16 @@ impl Found {
             },
             recording: &self.recording,
             arguments: Some(self.arguments.clone()),
-
             source: Ok(&self.source),
         }
     }
 
-    fn offer(&self, lever: Lever) -> Offer {
-        self.context().offers().into_iter().find(|offer| offer.lever == lever).unwrap()
+    fn offer(&self, lever: &dyn Lever) -> Offer {
+        lever.offer(&self.kernel(), &Settings::default())
+    }
+
+    fn plan(&self, settings: &Settings) -> Plan {
+        Plan::of(&self.kernel(), settings, Fidelity::Exact).unwrap()
     }
 
     fn edited(&self, settings: &Settings) -> String {
@@ -161,12 +153,32 @@ impl Found {
     }
 
     fn patch(&self, settings: &Settings) -> Patch {
-        let comment = self.context().comment(settings, "a GPU", false).unwrap();
-        Patch {
-            edits: EditSet::merged([comment, self.context().source_edits(settings).unwrap()]).unwrap(),
-            units: vec![self.unit.clone()],
-        }
+        let plan = self.plan(settings);
+        let comment = write::comment(&self.kernel(), &plan, "a GPU").unwrap();
+        Patch { edits: EditSet::merged([comment, plan.edits]).unwrap(), units: vec![self.unit.clone()] }
     }
 }
 
-const POINTER: &[u8] = &0x7f00_0000_0000_u64.to_le_bytes();
+fn block(threads: u32) -> Edit {
+    Edit::new(&Shape, Choice::Block([threads, 1, 1].into()))
+}
+
+pub const POINTER: &[u8] = &0x7f00_0000_0000_u64.to_le_bytes();
+
+/// A launch that touches no memory.
+pub fn recording(grid: [u32; 3], block: [u32; 3], values: &[&[u8]]) -> Recording {
+    Recording {
+        textures: Vec::new(),
+        omitted_bytes: 0,
+        shape: capture::Shape { grid: grid.into(), block: block.into(), dynamic_shared_bytes: 0 },
+        launches_before: 0,
+        nanoseconds: 100_000,
+        arguments: values.iter().map(|value| value.to_vec()).collect(),
+        cooperative: false,
+        cluster: None,
+        carveout_percent: None,
+        stack_limit_bytes: 0,
+        memory_file: 0,
+        buffers: Vec::new(),
+    }
+}

@@ -1,0 +1,141 @@
+//! Everything that the levers know about a kernel.
+
+use crate::code::ptx::lines::Location;
+use crate::code::ptx::{Facts, Function, Module};
+use crate::code::source::{Definition, LaunchSite, Line, Signature, SourceFile};
+use crate::hardware::arch::{Arch, Limits};
+use crate::hardware::occupancy::Block;
+use crate::measure::capture::{Arguments, Language, Recording};
+use std::collections::{BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub struct Kernel<'a> {
+    /// It, and then every other kernel in its module that is made from its definition, launched or
+    /// not. The PTX has line information if the source is known.
+    pub instances: Vec<Facts<'a>>,
+    pub language: Language,
+    pub limits: &'static Limits,
+    pub gpu: Arch,
+    pub usage: Usage,
+    /// The launch that the search runs on.
+    pub recording: &'a Recording,
+    /// The values are this kernel's; the pointers are those of every instance of its template.
+    pub arguments: Option<Arguments>,
+    /// The error says why there is none.
+    pub source: Result<&'a KernelSource, &'a str>,
+}
+
+/// What is known about how a kernel is launched.
+#[derive(Clone, Copy)]
+pub struct Usage {
+    /// The launch that is tuned for. Its register count is not used.
+    pub block: Block,
+    /// The largest block that any launch uses, of this kernel or another instance of its template.
+    pub largest_threads: u32,
+    /// It has a limit today that could be removed.
+    pub is_limited: bool,
+}
+
+/// Where a kernel is written.
+pub struct KernelSource {
+    pub file: Arc<SourceFile>,
+    pub definition: Definition,
+    /// The user's own files in its translation unit, and in those that launch it.
+    pub files: Vec<Arc<SourceFile>>,
+    /// Those among them that have a `.file` number.
+    pub numbered: HashMap<u32, Arc<SourceFile>>,
+    /// The lines that the other kernels of its translation unit are made from.
+    pub lines_of_others: BTreeSet<Location>,
+    /// Files that other translation units include too, for uses that are not known.
+    pub shared_files: BTreeSet<PathBuf>,
+}
+
+/// For [`Kernel::instances`]. Without line information, only `entry` is known.
+pub fn instances<'a>(module: &'a Module, entry: &'a Function, has_lines: bool) -> Vec<Facts<'a>> {
+    let own = module.location(entry).filter(|_| has_lines);
+    let is_sibling =
+        |other: &&Function| other.name != entry.name && own.is_some() && module.location(other) == own;
+    [entry].into_iter().chain(module.entries().filter(is_sibling)).map(|own| Facts::of(module, own)).collect()
+}
+
+impl<'a> Kernel<'a> {
+    pub fn facts(&self) -> &Facts<'a> {
+        &self.instances[0]
+    }
+
+    pub fn module(&self) -> &'a Module {
+        self.facts().module
+    }
+
+    pub fn entry(&self) -> &'a Function {
+        self.facts().entry
+    }
+
+    /// A hindrance for edits whose safety is proved on the PTX of each instance.
+    pub fn unseen_instances(&self) -> Option<&'static str> {
+        let KernelSource { file, definition, shared_files, .. } = self.source.ok()?;
+        let is_template = definition.head.clone().any(|token| file.word(token) == "template");
+        (is_template && shared_files.contains(&file.path))
+            .then_some("other translation units may have instances of its template, which were not examined")
+    }
+
+    /// For messages and reports.
+    pub fn parameter_name(&self, index: usize) -> String {
+        let in_source = self.source.ok().and_then(|source| {
+            Some(source.file.word(source.file.parameters(&source.definition).get(index)?.as_ref()?.name))
+        });
+        in_source.map_or_else(|| format!("argument {}", index + 1), String::from)
+    }
+}
+
+impl KernelSource {
+    pub fn name(&self) -> &str {
+        self.file.word(self.definition.name)
+    }
+
+    /// The declarations of functions with its name, each with whether it is of this very kernel.
+    pub fn declarations(&self) -> impl Iterator<Item = (&SourceFile, Signature, bool)> {
+        let own = self.file.identity(&self.definition.signature());
+        let all = self.files.iter().flat_map(|file| {
+            file.declarations(self.name()).into_iter().map(move |declaration| (&**file, declaration))
+        });
+        all.map(move |(file, declaration)| {
+            let is_own = file.identity(&declaration).declares(&own);
+            (file, declaration, is_own)
+        })
+    }
+
+    pub fn launch_sites(&self) -> impl Iterator<Item = (&SourceFile, LaunchSite)> {
+        self.files
+            .iter()
+            .flat_map(|file| file.launch_sites(self.name()).into_iter().map(move |site| (&**file, site)))
+    }
+
+    pub fn body_indent(&self) -> String {
+        let KernelSource { file, definition, .. } = self;
+        let first = definition
+            .body
+            .clone()
+            .find(|&token| file.directive_name(token).is_empty() && file.starts_line(token));
+        first.map_or_else(
+            || format!("{}    ", file.indent(definition.name)),
+            |token| file.indent(token).into(),
+        )
+    }
+
+    /// Whether changing the function around this line would change other kernels too.
+    pub fn shared_with_others(&self, (file, line): Location) -> bool {
+        let definition = self
+            .numbered
+            .get(&file)
+            .and_then(|source| Some((source, source.definition_at_line(Line(line))?)));
+        definition.is_none_or(|(source, definition)| {
+            let lines =
+                (file, source.line(definition.head.start).0)..=(file, source.line(definition.body.end).0);
+            let is_helper = source.path != self.file.path || definition != self.definition;
+            self.lines_of_others.range(lines).next().is_some()
+                || is_helper && self.shared_files.contains(&source.path)
+        })
+    }
+}

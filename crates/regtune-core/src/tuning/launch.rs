@@ -1,0 +1,54 @@
+//! How a variant is launched. One value gives both the replay's launch and the patch's.
+
+use crate::code::ptx::facts::{Extent, MOST_THREADS_ALONG};
+use crate::hardware::shape::Dim3;
+use crate::measure::capture::Shape;
+
+const MOST_BLOCKS: [u64; 3] = [i32::MAX as u64, 65_535, 65_535];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LaunchMap {
+    pub regrouping: Option<Regrouping>,
+    /// The percentage of the L1 cache that is given to shared memory.
+    pub carveout_percent: Option<u32>,
+}
+
+/// The same threads in other blocks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Regrouping {
+    /// Launches with another block are left alone.
+    pub from: Dim3,
+    pub to: Dim3,
+    /// The kernel's own bounds checks, which send added threads away.
+    pub extents: [Option<Extent>; 3],
+}
+
+impl Regrouping {
+    /// What the patched launch site makes of a launch; none if it leaves it alone.
+    /// `write/launch_helpers.cuh` does the same in the program.
+    pub fn apply(&self, old: Shape, arguments: &[Vec<u8>]) -> Option<Shape> {
+        if old.block != self.from {
+            return None;
+        }
+        let [grid, from, to] = [old.grid, self.from, self.to].map(|dim| <[u32; 3]>::from(dim).map(u64::from));
+        let blocks = |axis: usize| {
+            let launched = grid[axis] * from[axis];
+            let needed = self.extents[axis].and_then(|extent| value_of(extent, arguments));
+            let keeps_range =
+                launched % to[axis] == 0 || needed.is_some_and(|needed| (1..=launched).contains(&needed));
+            let count = launched.div_ceil(to[axis]);
+            let fits = count * to[axis] <= MOST_THREADS_ALONG && count <= MOST_BLOCKS[axis];
+            (keeps_range && fits).then_some(count as u32)
+        };
+        Some(Shape { grid: [blocks(0)?, blocks(1)?, blocks(2)?].into(), block: self.to, ..old })
+    }
+}
+
+fn value_of(extent: Extent, arguments: &[Vec<u8>]) -> Option<u64> {
+    let argument = match extent.parameter.map(|index| arguments.get(index).map(Vec::as_slice)) {
+        None => 0,
+        Some(Some(&[a, b, c, d])) => i32::from_le_bytes([a, b, c, d]).into(),
+        Some(bytes) => i64::from_le_bytes(bytes?.try_into().ok()?),
+    };
+    argument.checked_add(extent.offset)?.try_into().ok()
+}

@@ -1,0 +1,101 @@
+//! All that a variant is. Code above the levers reads this, and never asks which lever made it.
+
+use super::launch::LaunchMap;
+use super::{Hindrance, Kernel, Settings, Stage, write};
+use crate::code::ptx::{Edits, Function, Module};
+use crate::code::source::EditSet;
+
+/// How closely a build follows the patch.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub enum Fidelity {
+    /// Register limits are set in the PTX, which saves running nvcc for each.
+    #[default]
+    Estimate,
+    /// Everything comes from the patched source.
+    Exact,
+    /// The same, but the guard with this number fails, so that the path behind it runs.
+    Bypassing(usize),
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub settings: Settings,
+    pub edits: EditSet,
+    pub launch: LaunchMap,
+    /// Conditions that the kernel tests when it runs. Each makes a second path, which must verify too.
+    pub guards: Vec<String>,
+    /// Sentences for the patch's comment.
+    pub assumptions: Vec<String>,
+    /// What `edits` leave to be done in the PTX and in ptxas's options.
+    estimated: Settings,
+    fidelity: Fidelity,
+}
+
+/// What ptxas is given.
+pub struct Assembly<'a> {
+    pub module: &'a Module,
+    pub entry: &'a Function,
+    pub ptx: Edits<'a>,
+    pub options: Vec<String>,
+}
+
+impl Plan {
+    /// `settings` come from offers for this kernel.
+    pub fn of(kernel: &Kernel, settings: &Settings, fidelity: Fidelity) -> Result<Self, Hindrance> {
+        let is_exact = kernel.source.is_ok() && fidelity != Fidelity::Estimate;
+        let is_planned = |stage| match stage {
+            Stage::Limit => is_exact,
+            Stage::Flag => false,
+            Stage::Launch => true,
+            Stage::Source => kernel.source.is_ok(),
+        };
+        let estimated = settings.only(|edit| !is_planned(edit.lever.info().stage));
+        let mut plan = Self { settings: settings.clone(), estimated, fidelity, ..Self::default() };
+        for lever in settings.levers().into_iter().filter(|lever| is_planned(lever.info().stage)) {
+            lever.plan(kernel, &settings.choices_of(lever), &mut plan)?;
+        }
+        if is_exact {
+            plan.edit(write::launch::edits(kernel, &plan.launch)?)?;
+        }
+        Ok(plan)
+    }
+
+    /// For settings that need no launch and no source.
+    pub fn in_ptx(settings: &Settings) -> Self {
+        Self { settings: settings.clone(), estimated: settings.clone(), ..Self::default() }
+    }
+
+    pub fn edit(&mut self, edits: EditSet) -> Result<(), Hindrance> {
+        Ok(self.edits.merge(edits)?)
+    }
+
+    pub fn assume(&mut self, sentence: impl Into<String>) {
+        let sentence = sentence.into();
+        if !self.assumptions.contains(&sentence) {
+            self.assumptions.push(sentence);
+        }
+    }
+
+    /// Notes a guard, and returns the condition to write for it.
+    pub fn guard(&mut self, condition: String) -> String {
+        let is_bypassed = self.fidelity == Fidelity::Bypassing(self.guards.len());
+        self.guards.push(condition.clone());
+        // Negating it would tell the compiler that the condition holds on the second path.
+        if is_bypassed { format!("{condition} && gridDim.z == 65521") } else { condition }
+    }
+
+    /// The PTX and the options for ptxas. `module` was compiled with the plan's edits, and
+    /// `recorded` are the options that the program was built with.
+    pub fn assembly(&self, module: &Module, entry: &Function, recorded: &[String]) -> (String, Vec<String>) {
+        let mut assembly = Assembly { module, entry, ptx: Edits::of(module), options: recorded.to_vec() };
+        for lever in self.estimated.levers() {
+            lever.estimate(&self.estimated.choices_of(lever), &mut assembly);
+        }
+        (assembly.ptx.apply(), assembly.options)
+    }
+
+    /// Whether the PTX gets new bounds in place of those that it has.
+    pub fn estimates_limit(&self) -> bool {
+        self.estimated.limit().is_some()
+    }
+}

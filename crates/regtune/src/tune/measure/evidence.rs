@@ -1,0 +1,140 @@
+//! What was measured on an instance and decided for its target, and the report that these make.
+
+use crate::compile::project::Project;
+use crate::compile::variants::Refusal;
+use crate::system::output::count;
+use crate::tune::instance::Instance;
+use crate::tune::report::{
+    Advice, Best, Compiler, ConstantsReport, Contribution, KernelReport, Measured, NotTried, SelfCheck,
+    VariantReport, Verdict, WITHOUT_SOURCE,
+};
+use regtune_core::code::names;
+use regtune_core::measure::capture::{Language, Manifest};
+use regtune_core::tuning::language::{pastes_in, spelled_in};
+use regtune_core::tuning::paste::pastes;
+use regtune_core::tuning::{Settings, Stage};
+
+/// Below this part of a kernel's time, the report says how much the measured shapes stand for.
+const WELL_COVERED: f64 = 0.9;
+
+pub enum Decision {
+    Edit(Settings),
+    Leave(Verdict, String),
+}
+
+/// The fields mean what they do in [`KernelReport`].
+#[derive(Default)]
+pub struct Evidence {
+    pub measured: Vec<Measured>,
+    pub best: Option<Best>,
+    pub without_limits: Option<f64>,
+    pub contributions: Vec<Contribution>,
+    pub constants: Option<ConstantsReport>,
+    pub largest_error: Option<f64>,
+    pub advice: Vec<Advice>,
+    pub not_tried: Vec<NotTried>,
+    pub compiler: Option<Compiler>,
+    pub self_check: Option<SelfCheck>,
+    pub variants: Vec<VariantReport>,
+    pub not_compiled: Vec<Refusal>,
+}
+
+/// One for each instance.
+pub fn reports(
+    manifest: &Manifest,
+    project: Option<&Project>,
+    instances: &[Instance],
+    decision: &Decision,
+    evidence: Vec<Evidence>,
+) -> Vec<KernelReport> {
+    let mut reports = Vec::new();
+    for (instance, evidence) in instances.iter().zip(evidence) {
+        let mut report = evidence.into_report(undecided(manifest, project, instance));
+        match decision {
+            Decision::Edit(settings) => accept(&mut report, instance, settings),
+            Decision::Leave(verdict, reason) if reports.is_empty() => {
+                report.conclude(*verdict, reason.clone())
+            }
+            Decision::Leave(verdict, reason) => {
+                let hottest = names::short(&instances[0].kernel.name);
+                report.conclude(*verdict, format!("it shares its source with {hottest}: {reason}"))
+            }
+        }
+        reports.push(report);
+    }
+    if let Decision::Edit(settings) = decision {
+        reports[0].notes.extend(reach(instances, settings));
+    }
+    reports
+}
+
+fn undecided(manifest: &Manifest, project: Option<&Project>, instance: &Instance) -> KernelReport {
+    let mut report = KernelReport::new(manifest, instance.index);
+    if let (Ok(origin), Some(project)) = (&instance.origin, project) {
+        let (file, name) = (&origin.source.file, origin.source.definition.name);
+        report.source = Some(format!("{}:{}", project.name_of(&file.path).display(), file.line(name)));
+    }
+    report.notes.extend(instance.source_trouble().map(|trouble| format!("{WITHOUT_SOURCE}{trouble}.")));
+    if report.language == Language::Cupy && instance.unit.shipped.is_none() {
+        let note = "CuPy was asked for PTX, which drops any --maxrregcount in its options. The verdict is against the kernel without one.";
+        report.notes.push(note.into());
+    }
+    report
+}
+
+impl Evidence {
+    fn into_report(self, report: KernelReport) -> KernelReport {
+        KernelReport {
+            measured: self.measured,
+            best: self.best,
+            without_limits: self.without_limits,
+            contributions: self.contributions,
+            constants: self.constants,
+            largest_error: self.largest_error,
+            advice: self.advice,
+            not_tried: self.not_tried,
+            compiler: self.compiler,
+            self_check: self.self_check,
+            variants: self.variants,
+            not_compiled: self.not_compiled,
+            ..report
+        }
+    }
+}
+
+fn accept(report: &mut KernelReport, instance: &Instance, settings: &Settings) {
+    let Instance { kernel, unit, .. } = instance;
+    let measured: u64 = kernel.recordings.iter().filter_map(|own| kernel.nanoseconds_with(own.shape)).sum();
+    let covered = measured as f64 / kernel.total_nanoseconds() as f64;
+    if covered < WELL_COVERED {
+        let percent = 100.0 * covered;
+        report
+            .notes
+            .push(format!("The launch shapes that were measured take {percent:.0}% of this kernel's time."));
+    }
+    if !report.best.as_ref().is_some_and(|best| best.speedup.is_worthwhile()) {
+        let reason = "it gains less than 2% from the edits that another instance of its template gets";
+        return report.conclude(Verdict::Keep, reason.into());
+    }
+    report.confirmed = instance.origin.is_ok();
+    let in_cuda = pastes(settings, &unit.ptx, instance.entry(), &unit.options);
+    report.paste = pastes_in(report.language, settings, instance.entry(), in_cuda);
+    report.conclude(Verdict::Faster, format!("{} is faster", spelled_in(report.language, settings)));
+}
+
+/// Says what else the settings change.
+fn reach(instances: &[Instance], settings: &Settings) -> Option<String> {
+    let neighbours = instances[0].unit.ptx.entries().count() - 1;
+    let unmeasured = instances[0].family.len() - instances.len();
+    if settings.any(|lever| lever.stage == Stage::Flag) {
+        return (neighbours > 0).then(|| {
+            format!("The flag also changes {} in the same file.", count(neighbours, "other kernel"))
+        });
+    }
+    let others = count(unmeasured, "other instance");
+    (unmeasured > 0).then(|| {
+        format!(
+            "The edit also applies to {others} of the template. Their blocks fit, but their speed may change."
+        )
+    })
+}

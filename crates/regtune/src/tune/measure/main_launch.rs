@@ -1,0 +1,134 @@
+//! The search, which runs on the hottest instance's main launch.
+
+use super::evidence::Evidence;
+use super::testbed::{Halt, Step, Testbed, keep};
+use super::{advice, self_check};
+use crate::device::replay::Version;
+use crate::system::output::count;
+use crate::tune::report::{Best, Compiler, ConstantsReport, Contribution, NotTried, Verdict};
+use regtune_core::measure::racing::Duel;
+use regtune_core::measure::statistics::Speedup;
+use regtune_core::tuning::search::{self, Experiments, Results};
+use regtune_core::tuning::verdict::Gain;
+use regtune_core::tuning::{Fidelity, Lever, Limit, Offer, Plan, Settings};
+
+type Offers = [(&'static dyn Lever, Offer)];
+
+/// Explores, and returns the finalists' speedups from exact builds.
+pub fn explore(testbed: &mut Testbed, offers: &Offers, evidence: &mut Evidence) -> Step<Results> {
+    evidence.measured = vec![testbed.measured(None)];
+    if let Some(runs) = testbed.variants.target.tuner.options.against_itself {
+        let check = evidence.self_check.insert(self_check::race_against_itself(testbed, runs)?);
+        let (faster, runs, low, high) =
+            (check.called_faster, check.runs, check.lowest_speedup, check.highest_speedup);
+        return keep(format!(
+            "against itself it was called faster in {faster} of {runs} runs, with speedups from {low:.3} to {high:.3}"
+        ));
+    }
+    if testbed.baseline == Version::RECOMPILED {
+        let built_by = testbed.variants.as_is.instance.unit.built_by();
+        let recompiling = testbed.duel(Version::ORIGINAL, Version::RECOMPILED)?;
+        evidence.compiler = recompiling.map(|duel| Compiler { built_by, speedup: duel.speedup });
+    }
+    if let Some(doubt) = testbed.doubt() {
+        // The register limits alone, to show whether making the kernel checkable would pay.
+        if let Some(settings) = search::finalists(&search::explore(testbed, &[])?).first() {
+            let duel = testbed.duel_with(testbed.baseline, settings, Fidelity::Estimate)?;
+            evidence.best = duel.map(|duel| Best { settings: settings.clone(), speedup: duel.speedup });
+        }
+        return Err(Halt::Verdict(Verdict::Unverified, doubt));
+    }
+    let mut safe = Vec::new();
+    for (lever, offer) in offers {
+        match offer.hindrance.clone() {
+            None => safe.push(offer),
+            Some(reason) if offer.choices.is_empty() => {
+                evidence.not_tried.push(NotTried { lever: lever.info().name.into(), reason })
+            }
+            Some(_) => {}
+        }
+    }
+    let results = search::explore(testbed, &safe)?;
+    evidence.without_limits = results.get(&Limit::Removed.into()).copied();
+    let finalists = search::finalists(&results);
+    testbed.fidelity = Fidelity::Exact;
+    if finalists.is_empty() { Ok(Results::new()) } else { testbed.race(&finalists) }
+}
+
+/// Shrinks the best finalist to the edits that pay, and times it afresh.
+pub fn choose(
+    testbed: &mut Testbed,
+    offers: &Offers,
+    finalists: &Results,
+    evidence: &mut Evidence,
+) -> Step<(Settings, Gain)> {
+    testbed.fidelity = Fidelity::Exact;
+    let (settings, contributions) = match search::best(finalists) {
+        Some(best) => search::minimise(testbed, best.clone())?,
+        None => Default::default(),
+    };
+    let timed = if settings.is_empty() { None } else { time_afresh(testbed, &settings, evidence)? };
+    let stands = timed.is_some_and(|(duel, _)| duel.speedup.is_worthwhile());
+    let none_faster = none_faster(testbed.variants.reports().len());
+    evidence.advice =
+        advice::advice(testbed, offers, &if stands { settings.clone() } else { Settings::default() })?;
+    let Some((duel, gain)) = timed else { return keep(none_faster) };
+
+    evidence.measured = vec![testbed.measured(Some(&duel))];
+    evidence.best = Some(Best { settings: settings.clone(), speedup: duel.speedup });
+    evidence.constants = second_paths(testbed, &settings, finalists)?;
+    let contribution =
+        |part: search::Contribution| Contribution { settings: part.edits, speedup: part.speedup };
+    evidence.contributions = contributions.into_iter().map(contribution).collect();
+    Ok((settings, gain))
+}
+
+/// `variants` counts the kernel as it is.
+pub fn none_faster(variants: usize) -> String {
+    match variants - 1 {
+        0 => "no setting that is safe here changes its machine code".into(),
+        others => format!("none of {} is 2% faster", count(others, "variant")),
+    }
+}
+
+/// Verifies and times the path behind each guard.
+fn second_paths(
+    testbed: &mut Testbed,
+    settings: &Settings,
+    finalists: &Results,
+) -> Step<Option<ConstantsReport>> {
+    let plan =
+        Plan::of(&testbed.variants.target.kernel, settings, Fidelity::Exact).map_err(anyhow::Error::from)?;
+    let mut speedups = Vec::new();
+    for guard in 0..plan.guards.len() {
+        let Some(duel) = testbed.duel_with(testbed.baseline, settings, Fidelity::Bypassing(guard))? else {
+            return keep(
+                "the general path beside the fast one does not verify. Try again with --without constants",
+            );
+        };
+        speedups.push(duel.speedup.estimate);
+    }
+    let Some(general_path_speedup) = speedups.into_iter().reduce(f64::min) else { return Ok(None) };
+    let mut general: Vec<Settings> = finalists.keys().filter(|other| other.is_general()).cloned().collect();
+    general.push(settings.only(|edit| edit.lever.info().is_general));
+    let speedup_without = testbed.race(&general)?.into_values().fold(1.0, f64::max);
+    Ok(Some(ConstantsReport { speedup_without, general_path_speedup }))
+}
+
+/// Against the baseline, on any launch. None if the settings are rejected there.
+pub fn time_afresh(
+    testbed: &mut Testbed,
+    settings: &Settings,
+    evidence: &mut Evidence,
+) -> Step<Option<(Duel, Gain)>> {
+    let Some(version) = testbed.version(settings, Fidelity::Exact)? else { return Ok(None) };
+    let Some(duel) = testbed.duel(testbed.baseline, version)? else { return Ok(None) };
+    if let Some(error) = testbed.error_of(version).filter(|_| settings.changes_rounding()) {
+        evidence.largest_error = Some(evidence.largest_error.unwrap_or_default().max(error));
+    }
+    let over_shipped = match testbed.baseline {
+        Version::ORIGINAL => duel.speedup,
+        _ => testbed.duel(Version::ORIGINAL, version)?.map_or(Speedup::NONE, |duel| duel.speedup),
+    };
+    Ok(Some((duel, Gain { own: duel.speedup, over_shipped })))
+}

@@ -1,0 +1,300 @@
+//! One recorded launch on the GPU, on which an instance's variants are verified and timed.
+
+use super::variants::{State, Variants};
+use crate::compile::variants::Variant;
+use crate::device::gpu_turn::{self, Turn};
+use crate::device::replay::{Bench, Entrant, Launch, Preparation, Replayer, Version};
+use crate::tune::report::{Measured, Verdict, Verification};
+use regtune_core::code::ptx::Facts;
+use regtune_core::measure::capture::Recording;
+use regtune_core::measure::deviation::Rounding;
+use regtune_core::measure::racing::{self, Duel, Race, Stopwatch};
+use regtune_core::measure::statistics::median;
+use regtune_core::tuning::levers::{Registers, SharedSpilling};
+use regtune_core::tuning::search::{Experiments, Results};
+use regtune_core::tuning::{Fidelity, Lever, Settings};
+use regtune_gpu::{Cache, Checks, Error, LaunchChange};
+use std::collections::BTreeSet;
+
+/// Samples that bring the clocks up and show which cache state is like the program's.
+const CALIBRATION_SAMPLES: usize = 5;
+
+/// Why a kernel gets no suggestion.
+pub enum Halt {
+    Verdict(Verdict, String),
+    /// Trouble that ends the whole run.
+    Fatal(anyhow::Error),
+}
+
+impl From<anyhow::Error> for Halt {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+pub type Step<T> = Result<T, Halt>;
+
+pub fn keep<T>(reason: impl Into<String>) -> Step<T> {
+    Err(Halt::Verdict(Verdict::Keep, reason.into()))
+}
+
+pub struct Testbed<'a, 'b, 'g> {
+    pub variants: &'b mut Variants<'a>,
+    bench: Bench<'b, 'g>,
+    recording: &'a Recording,
+    /// How closely the variants that are raced follow the patch.
+    pub fidelity: Fidelity,
+    /// What settings are compared with, so that a change of compiler does not count for them.
+    pub baseline: Version,
+    microseconds: f64,
+}
+
+impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
+    /// Loads a recording, checks that right output can be told from wrong, and chooses the cache state.
+    pub fn open(
+        replayer: &'b mut Replayer<'g>,
+        variants: &'b mut Variants<'a>,
+        traced: &'b [u8],
+        index: usize,
+    ) -> Step<Self> {
+        let _turn = gpu_turn::take(variants.target.device)?;
+        let instance = variants.as_is.instance;
+        let recording = &instance.kernel.recordings[index];
+        let launch = Launch {
+            kernel: instance.index,
+            recording: index,
+            stores_doubles: Facts::of(&instance.unit.ptx, instance.entry()).stores_64_bits(),
+            has_textures: !recording.textures.is_empty(),
+        };
+        let bench = match replayer.prepare(launch, traced)? {
+            Preparation::Ready(bench) => *bench,
+            Preparation::Failed(error) => {
+                return Err(Halt::Verdict(Verdict::Skipped, failed_replay(&error, recording)));
+            }
+        };
+        if let Checks::Unfaithful(mismatch) = &bench.checks {
+            let causes = "It may depend on a clock, on uninitialised memory, on work that runs beside it, or on a CUDA array that its graph changes";
+            return Err(Halt::Verdict(
+                Verdict::Skipped,
+                format!(
+                    "its replay does not reproduce what the program computed in {}. {causes}",
+                    mismatch.buffer
+                ),
+            ));
+        }
+        let baseline = if variants.as_is.is_reproduced() { Version::ORIGINAL } else { Version::RECOMPILED };
+        let mut testbed =
+            Self { variants, bench, recording, fidelity: Fidelity::Estimate, baseline, microseconds: 0.0 };
+        if !testbed.admit(Version::RECOMPILED)? {
+            let flaw = testbed.variants[Version::RECOMPILED].flaw().unwrap_or_default();
+            let remedy = "Point --toolkit at the toolkit that built the program, and build it for this GPU from its present source";
+            return Err(Halt::Verdict(Verdict::Unverified, format!("merely recompiled, {flaw}. {remedy}")));
+        }
+        testbed.calibrate()?;
+        Ok(testbed)
+    }
+
+    fn turn(&self) -> Step<Turn> {
+        Ok(gpu_turn::take(self.variants.target.device)?)
+    }
+
+    fn calibrate(&mut self) -> Step<()> {
+        let mut times = Vec::new();
+        for cache in self
+            .variants
+            .target
+            .tuner
+            .options
+            .cache
+            .map_or(vec![Cache::Warm, Cache::Cold], |cache| vec![cache])
+        {
+            self.bench.cache = cache;
+            let samples: Option<Vec<f64>> = (0..CALIBRATION_SAMPLES)
+                .map(|_| self.bench.sample(Version::ORIGINAL))
+                .collect::<anyhow::Result<_>>()?;
+            times.push((cache, median(&samples.ok_or_else(|| self.lost(Version::ORIGINAL))?)));
+        }
+        let distance = |time: f64| (time - self.recording.nanoseconds as f64 / 1e3).abs();
+        // Where the cache makes no difference the choice should not flip from run to run.
+        (self.bench.cache, self.microseconds) = match times[..] {
+            [warm, cold] if distance(cold.1) + 0.02 * warm.1 < distance(warm.1) => cold,
+            _ => times[0],
+        };
+        Ok(())
+    }
+
+    /// Why no comparison can be trusted.
+    pub fn doubt(&self) -> Option<String> {
+        match &self.bench.checks {
+            Checks::Passed(_) => None,
+            Checks::Unstable(mismatch) | Checks::Unfaithful(mismatch) => Some(format!(
+                "its output in {} changes from run to run by more than rounding, so no variant can be checked",
+                mismatch.buffer
+            )),
+            Checks::Blind => Some(
+                "the recorded launch leaves memory as it found it, so even an empty kernel would pass".into(),
+            ),
+        }
+    }
+
+    pub fn measured(&self, duel: Option<&Duel>) -> Measured {
+        let verification = match &self.bench.checks {
+            Checks::Passed(oracle) => Some(Verification {
+                tolerances: oracle.tolerances.iter().map(|&(_, tolerance)| tolerance).collect(),
+                written_bytes: oracle.written_bytes,
+                poisoned_bytes: oracle.poisoned_bytes,
+                outputs_reset: oracle.outputs_reset,
+            }),
+            _ => None,
+        };
+        Measured {
+            shape: self.recording.shape,
+            cache: self.bench.cache,
+            verification,
+            program_microseconds: self.recording.nanoseconds as f64 / 1e3,
+            microseconds: duel.map_or(self.microseconds, |duel| duel.baseline_microseconds),
+            best_microseconds: duel.map(|duel| duel.challenger_microseconds),
+        }
+    }
+
+    /// The version that these settings make, if they compile and verify.
+    pub fn version(&mut self, settings: &Settings, fidelity: Fidelity) -> Step<Option<Version>> {
+        let built = self.variants.build(std::slice::from_ref(settings), fidelity)?;
+        built.first().map_or(Ok(None), |&(_, version)| self.verified(version))
+    }
+
+    pub fn verified(&mut self, version: Version) -> Step<Option<Version>> {
+        let _turn = self.turn()?;
+        Ok(self.admit(version)?.then_some(version))
+    }
+
+    fn entrant(&self, Variant { settings, launch, cubin, .. }: &Variant) -> Entrant {
+        let Recording { shape, arguments, .. } = self.recording;
+        let shape = launch.regrouping.and_then(|regrouping| regrouping.apply(*shape, arguments));
+        let tolerance = self.variants.target.tuner.options.tolerance.filter(|_| settings.changes_rounding());
+        let stores_doubles = self.bench.launch.stores_doubles;
+        Entrant {
+            cubin: cubin.clone(),
+            launch: LaunchChange { shape, carveout_percent: launch.carveout_percent },
+            rounding: tolerance.map(|relative| Rounding { relative, stores_doubles }),
+        }
+    }
+
+    fn admit(&mut self, version: Version) -> Step<bool> {
+        let tried = &self.variants[version];
+        let is_healthy = tried.flaw().is_none() && self.bench.admit(version, self.entrant(&tried.variant))?;
+        if is_healthy {
+            self.variants[version].state = State::Ran { is_verified: self.doubt().is_none() };
+        }
+        self.enter_rejections();
+        Ok(is_healthy)
+    }
+
+    fn enter_rejections(&mut self) {
+        for (&version, rejection) in &self.bench.rejections {
+            if version != Version::ORIGINAL {
+                self.variants[version].state = State::Rejected(rejection.clone());
+            }
+        }
+    }
+
+    /// The speedup of each version over the baseline, from a race.
+    pub fn race_versions(&mut self, versions: &[Version]) -> Step<Race<Version>> {
+        let _turn = self.turn()?;
+        let race = racing::race(&mut self.bench, self.baseline, versions)?;
+        self.enter_rejections();
+        race.ok_or_else(|| self.lost(self.baseline))
+    }
+
+    /// Verifies the challenger once more and times it afresh. None if it fails now.
+    pub fn duel(&mut self, baseline: Version, challenger: Version) -> Step<Option<Duel>> {
+        let _turn = self.turn()?;
+        let duel = if self.bench.verify_again(challenger)? {
+            racing::duel(&mut self.bench, baseline, challenger)?
+        } else {
+            None
+        };
+        self.enter_rejections();
+        if self.bench.rejections.contains_key(&baseline) { Err(self.lost(baseline)) } else { Ok(duel) }
+    }
+
+    /// The same, for settings. None if they do not compile or verify.
+    pub fn duel_with(
+        &mut self,
+        baseline: Version,
+        settings: &Settings,
+        fidelity: Fidelity,
+    ) -> Step<Option<Duel>> {
+        self.version(settings, fidelity)?.map_or(Ok(None), |version| self.duel(baseline, version))
+    }
+
+    /// How far a version that may round differently was off.
+    pub fn error_of(&self, version: Version) -> Option<f64> {
+        self.bench.errors.get(&version).copied()
+    }
+
+    fn lost(&self, version: Version) -> Halt {
+        Halt::Verdict(
+            Verdict::Skipped,
+            format!("it ran once, and failed when it was run again: {}", self.bench.rejections[&version]),
+        )
+    }
+}
+
+impl Experiments for Testbed<'_, '_, '_> {
+    type Error = Halt;
+
+    fn race(&mut self, candidates: &[Settings]) -> Step<Results> {
+        let mut built = self.variants.build(candidates, self.fidelity)?;
+        if self.fidelity == Fidelity::Estimate && self.variants.target.may_use(&SharedSpilling) {
+            let twin = |(settings, version): &(Settings, Version)| {
+                self.variants
+                    .as_is
+                    .subject
+                    .spilling_twin(settings, &self.variants[*version].variant.resources)
+            };
+            let twins: Vec<Settings> = built.iter().filter_map(twin).collect();
+            built.extend(self.variants.build(&twins, self.fidelity)?);
+        }
+        let (turn, mut versions) = (self.turn()?, Vec::new());
+        for version in built.iter().map(|&(_, version)| version).collect::<BTreeSet<_>>() {
+            if version != Version::RECOMPILED && self.admit(version)? {
+                versions.push(version);
+            }
+        }
+        drop(turn);
+        let mut race = self.race_versions(&versions)?;
+        race.speedups.insert(Version::RECOMPILED, 1.0);
+        for (&version, &speedup) in &race.speedups {
+            // The first figure is from the main launch, and stands.
+            self.variants[version].raced.get_or_insert((speedup, race.baseline_microseconds / speedup));
+        }
+        Ok(built
+            .into_iter()
+            .filter_map(|(settings, version)| Some((settings, *race.speedups.get(&version)?)))
+            .collect())
+    }
+
+    fn limits(&self, base: &Settings) -> Vec<Settings> {
+        let target = self.variants.target;
+        if target.may_use(&Registers) { Registers.offer(&target.kernel, base).choices } else { Vec::new() }
+    }
+
+    fn has_time(&self) -> bool {
+        self.variants.target.has_time()
+    }
+}
+
+fn failed_replay(error: &Error, recording: &Recording) -> String {
+    let cause = match error {
+        Error::Fault(_) => {
+            ". It may use memory of another GPU or process, of a graph, or of the host that is not page-locked"
+        }
+        Error::Hang(_) => ". It may wait for the host or for another kernel",
+        _ => "",
+    };
+    let is_partial = matches!(error, Error::Fault(_)) && recording.omitted_bytes > 0;
+    let remedy =
+        if is_partial { ". If it computes addresses that no pointer names, pass --all-memory" } else { "" };
+    format!("the program's own code fails in the replay: {error}{cause}{remedy}")
+}

@@ -1,0 +1,254 @@
+//! The result of tuning. JSON is this value as it stands; the terminal shows a summary of it.
+
+mod curve;
+mod patch_note;
+pub mod text;
+
+pub use curve::curve;
+pub use patch_note::{WITHOUT_SOURCE, patch_command, patch_note};
+
+use crate::compile::variants::{Refusal, Resources};
+use crate::explain::{Excerpt, Finding};
+use regtune_core::code::names;
+use regtune_core::measure::capture::{Language, Manifest, Shape};
+use regtune_core::measure::deviation::Tolerance;
+use regtune_core::measure::statistics::Speedup;
+use regtune_core::tuning::Settings;
+use regtune_core::tuning::paste::Paste;
+use regtune_gpu::{Cache, DeviceInfo};
+use serde::{Deserialize, Serialize};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    pub format_version: u32,
+    pub command: Vec<String>,
+    pub device: DeviceInfo,
+    pub ptxas_version: String,
+    pub stopped_early: bool,
+    pub kernels: Vec<KernelReport>,
+    /// How many more ran, but were not selected.
+    pub other_kernels: usize,
+    /// The diff, where the source is known. `--patch` writes its exact bytes.
+    pub patch: Option<String>,
+    /// Where `patch -p1` applies it, as seen from the working directory.
+    #[serde(default)]
+    pub patch_folder: Option<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Faster,
+    Keep,
+    /// Its output cannot be checked, so nothing is suggested.
+    Unverified,
+    #[default]
+    Skipped,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct KernelReport {
+    /// In the manifest. Two kernels can have one name.
+    #[serde(skip)]
+    pub index: usize,
+    pub name: String,
+    pub demangled: String,
+    /// Of the program's GPU time, from 0 to 1.
+    pub share: f64,
+    pub launches: u64,
+    pub language: Language,
+    pub verdict: Verdict,
+    pub reason: String,
+    /// For `keep`, what the register limits did in each direction.
+    pub curve: Option<String>,
+    /// What following the verdict gives: 1 for `keep`, and unknown unless there is a verdict.
+    pub speedup: Option<f64>,
+    pub speedup_interval: Option<[f64; 2]>,
+    pub settings: Option<Settings>,
+    /// Whether the settings were also compiled from the source, rather than from PTX.
+    pub confirmed: bool,
+    pub paste: Vec<Paste>,
+    /// The best variant, timed afresh, whatever the verdict.
+    pub best: Option<Best>,
+    /// For a kernel that has a register limit today, the speedup of removing it. It is from the race.
+    pub without_limits: Option<f64>,
+    /// What each lever in the settings adds to the others.
+    pub contributions: Vec<Contribution>,
+    pub constants: Option<ConstantsReport>,
+    /// Of settings that change rounding, as a fraction of the largest value that differs.
+    pub largest_error: Option<f64>,
+    /// Gains that were measured, and cannot go into the patch.
+    pub advice: Vec<Advice>,
+    pub not_tried: Vec<NotTried>,
+    /// From the machine code as it is. Nothing in them is measured.
+    #[serde(default)]
+    pub findings: Vec<Finding>,
+    /// Its source as it is, with live registers by line. Empty without line information.
+    #[serde(default)]
+    pub listing: Vec<Excerpt>,
+    /// Where it is written: "src/solver.cu:12".
+    pub source: Option<String>,
+    pub in_program: Option<InProgram>,
+    pub measured: Vec<Measured>,
+    pub compiler: Option<Compiler>,
+    pub self_check: Option<SelfCheck>,
+    /// The kernel as it is comes first.
+    pub variants: Vec<VariantReport>,
+    pub not_compiled: Vec<Refusal>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Best {
+    pub settings: Settings,
+    #[serde(flatten)]
+    pub speedup: Speedup,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Contribution {
+    pub settings: Settings,
+    /// None if the others do not work without it.
+    pub speedup: Option<f64>,
+}
+
+/// A fast path pays only for the values that it checks for.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct ConstantsReport {
+    /// Of the best settings that have no fast path.
+    pub speedup_without: f64,
+    /// Of the patched kernel on its general path, which other arguments take.
+    pub general_path_speedup: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Advice {
+    pub lever: String,
+    pub settings: Settings,
+    /// On top of what the verdict gives.
+    #[serde(flatten)]
+    pub speedup: Speedup,
+    pub reason: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct NotTried {
+    pub lever: String,
+    pub reason: String,
+}
+
+/// The mean time of a launch in the program itself, without and with the patch.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct InProgram {
+    pub microseconds: f64,
+    pub patched_microseconds: f64,
+    pub speedup: f64,
+}
+
+/// One recorded launch.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Measured {
+    #[serde(flatten)]
+    pub shape: Shape,
+    pub cache: Cache,
+    /// None if no comparison could be trusted.
+    pub verification: Option<Verification>,
+    pub program_microseconds: f64,
+    pub microseconds: f64,
+    pub best_microseconds: Option<f64>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Verification {
+    /// Empty when variants must give the same bits.
+    pub tolerances: Vec<Tolerance>,
+    pub written_bytes: Option<u64>,
+    pub poisoned_bytes: u64,
+    /// The launch changed nothing, so variants were compared with the original from other starting values.
+    #[serde(default)]
+    pub outputs_reset: bool,
+}
+
+/// Present when the local ptxas does not reproduce the program's code.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Compiler {
+    pub built_by: String,
+    /// Of recompiling alone. The kernel's own speedup is on top of this.
+    #[serde(flatten)]
+    pub speedup: Speedup,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SelfCheck {
+    pub runs: u32,
+    pub called_faster: u32,
+    pub lowest_speedup: f64,
+    pub highest_speedup: f64,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct VariantReport {
+    pub settings: Settings,
+    #[serde(flatten)]
+    pub resources: Resources,
+    pub same_code: Vec<Settings>,
+    pub status: Status,
+    pub detail: Option<String>,
+    /// From the race, which gives slow variants few samples. It has no interval.
+    pub speedup: Option<f64>,
+    pub microseconds: Option<f64>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Verified,
+    /// It ran, and its output could not be checked.
+    Unverified,
+    WrongOutput,
+    Fault,
+    Hang,
+    /// The driver refused it, or the largest block would not fit.
+    CannotLaunch,
+    NotRun,
+}
+
+impl KernelReport {
+    /// Skipped, until a measurement says otherwise.
+    pub fn new(manifest: &Manifest, index: usize) -> Self {
+        let kernel = &manifest.kernels[index];
+        Self {
+            index,
+            name: kernel.name.clone(),
+            demangled: names::demangle(&kernel.name),
+            share: manifest.share(kernel),
+            launches: kernel.launches(),
+            language: kernel.language(),
+            ..Self::default()
+        }
+    }
+
+    /// The index of the variant whose code these settings give.
+    pub fn variant_with(&self, settings: &Settings) -> Option<usize> {
+        self.variants.iter().rposition(|own| own.settings == *settings || own.same_code.contains(settings))
+    }
+
+    pub fn conclude(&mut self, verdict: Verdict, reason: String) {
+        let speedup = match verdict {
+            Verdict::Faster => self.best.as_ref().map(|best| (best.settings.clone(), best.speedup)),
+            Verdict::Keep => Some((Settings::default(), Speedup::NONE)),
+            Verdict::Unverified | Verdict::Skipped => None,
+        };
+        self.settings = speedup.as_ref().map(|(settings, _)| settings.clone());
+        self.speedup = speedup.as_ref().map(|(_, speedup)| speedup.estimate);
+        self.speedup_interval = speedup.map(|(_, speedup)| speedup.interval);
+        if verdict != Verdict::Faster {
+            (self.confirmed, self.paste, self.contributions, self.constants, self.largest_error) =
+                Default::default();
+        }
+        (self.verdict, self.reason) = (verdict, reason);
+    }
+}

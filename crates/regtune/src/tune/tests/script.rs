@@ -1,0 +1,241 @@
+//! A GPU and a program that do what a test says. The compiler, the source and the build are real.
+
+use crate::compile::project::Project;
+use crate::compile::project::tests::{Folder, GPU, POINTER, recording};
+use crate::device::capture::{Capture, unit_of};
+use crate::device::replay::protocol::{Reply, Request};
+use crate::device::replay::{Gpu, Version, Worker};
+use crate::tools::ptxas::Ptxas;
+use crate::tools::toolkit::Toolkit;
+use crate::tune::proof::Rerun;
+use crate::tune::report::Report;
+use crate::tune::{Options, Tuner};
+use anyhow::Result;
+use regtune_capture::digest::digest;
+use regtune_capture::records::module_file;
+use regtune_core::code::cubin::{self, Cubin};
+use regtune_core::code::ptx::Module;
+use regtune_core::measure::capture::{self, Arguments, Device, Digest, Kernel, Loaded, Manifest, ShapeUse};
+use regtune_core::tuning::Lever;
+use regtune_gpu::{Checks, Comparison, DeviceInfo, Error, LaunchChange, Mismatch, Oracle};
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+
+/// What the GPU is given to run.
+pub struct Seen {
+    pub kernel: String,
+    /// Of the recorded launch.
+    pub blocks: u32,
+    pub ptx: String,
+    pub register_cap: Option<u32>,
+    pub launch: LaunchChange,
+}
+
+#[derive(Clone, Copy)]
+pub enum Behaviour {
+    Speedup(f64),
+    WrongOutput,
+    Fault,
+    Hang,
+    /// It verifies, and faults when it is timed.
+    LateFault,
+}
+
+/// The patched program, given its source and the launches of the original.
+pub type Program = fn(&str, &mut Vec<Kernel>) -> Result<()>;
+
+#[derive(Clone)]
+pub struct Script {
+    pub source: &'static str,
+    /// What follows nvcc's command in the build.
+    pub after_build: &'static str,
+    /// The grids that each kernel is launched with, in blocks of 256 threads.
+    pub grids: &'static [u32],
+    pub checks: Checks,
+    pub gpu: fn(&Seen) -> Behaviour,
+    pub program: Program,
+}
+
+impl Script {
+    pub fn new(source: &'static str, gpu: fn(&Seen) -> Behaviour) -> Self {
+        let program: Program = |_, kernels| {
+            kernels.iter_mut().for_each(|kernel| scale_time(kernel, 0.5));
+            Ok(())
+        };
+        Self {
+            source,
+            after_build: "",
+            grids: &[64],
+            checks: Checks::Passed(Oracle::default()),
+            gpu,
+            program,
+        }
+    }
+
+    /// Each kernel takes two pointers and a size.
+    pub fn tune(&self, levers: &[&'static dyn Lever]) -> Report {
+        let folder = Folder::with(&[("app.cu", self.source.as_bytes())]);
+        let project =
+            folder.build(&format!("nvcc -arch=sm_90 -lineinfo -c app.cu {}", self.after_build)).unwrap();
+        // Its name keeps this test's turns and resumed results apart from the others'.
+        let name = format!("GPU {}", fastrand::u64(..));
+        let device =
+            DeviceInfo { uuid: "scripted".into(), name, arch: GPU, multiprocessors: 132, l2_bytes: 1 << 20 };
+        let capture = self.capture(&folder.root, &fs::read(project.tree().join("app.o")).unwrap(), &device);
+        let options = Options {
+            cache: None,
+            device: None,
+            levers: levers.to_vec(),
+            tolerance: None,
+            budget: Duration::from_secs(3600),
+            against_itself: None,
+        };
+        let toolkit = Toolkit::locate(None).unwrap();
+        let tuner = Tuner {
+            selection: &Default::default(),
+            options: &options,
+            toolkit: &toolkit,
+            ptxas: &Ptxas::find(&toolkit).unwrap(),
+            devices: &[device],
+            gpu: &ScriptedGpu { script: self.clone(), manifest: capture.manifest.clone() },
+            project: Some(&project),
+        };
+        let mut program = ScriptedProgram { run: self.program, project: &project };
+        tuner.tune_capture(&capture, Some(&mut program)).unwrap().0
+    }
+
+    fn capture(&self, folder: &Path, object: &[u8], device: &DeviceInfo) -> Capture {
+        let module = digest(object);
+        fs::write(folder.join(module_file(module)), object).unwrap();
+        let units = crate::compile::code::units(object, GPU).unwrap();
+        let kernel = |name: &String| {
+            let values = [POINTER, POINTER, &1000_u32.to_le_bytes()];
+            let recordings =
+                Vec::from_iter(self.grids.iter().map(|&grid| recording([grid, 1, 1], [256, 1, 1], &values)));
+            let used = |own: &capture::Recording| ShapeUse {
+                shape: own.shape,
+                launches: 10,
+                total_nanoseconds: 10 * own.nanoseconds,
+                steady_nanoseconds: 10 * own.nanoseconds,
+            };
+            Kernel {
+                name: name.clone(),
+                loaded: Some(Loaded {
+                    module: Some(Digest(module)),
+                    device: Device { name: device.name.clone(), arch: GPU },
+                    registers: 32,
+                    static_shared_bytes: 0,
+                    local_bytes: 0,
+                    language: Default::default(),
+                }),
+                shapes: recordings.iter().map(used).collect(),
+                arguments: Some(Arguments {
+                    constant: values.map(|own| Some(own.to_vec())).into(),
+                    ..Default::default()
+                }),
+                hot: true,
+                unrecorded: unit_of(object, name, GPU).err(),
+                recordings,
+            }
+        };
+        let manifest = Manifest {
+            format_version: capture::FORMAT_VERSION,
+            command: vec!["app".into()],
+            stopped_after_launches: None,
+            chunk_bytes: 4096,
+            kernels: units[0].ptx.entries().map(|entry| kernel(&entry.name)).collect(),
+        };
+        Capture { folder: folder.into(), manifest }
+    }
+}
+
+pub fn scale_time(kernel: &mut Kernel, factor: f64) {
+    for used in &mut kernel.shapes {
+        used.steady_nanoseconds = (used.steady_nanoseconds as f64 * factor) as u64;
+    }
+}
+
+#[derive(Clone)]
+struct ScriptedGpu {
+    script: Script,
+    manifest: Manifest,
+}
+
+/// Like a real process, it knows only what it was given since it started.
+struct ScriptedWorker {
+    gpu: ScriptedGpu,
+    launch: Option<(String, u32)>,
+    loaded: HashMap<Version, Behaviour>,
+    is_ruined: bool,
+}
+
+impl Gpu for ScriptedGpu {
+    fn start(&self, _: &Path, _: usize) -> Result<Box<dyn Worker>> {
+        Ok(Box::new(ScriptedWorker {
+            gpu: self.clone(),
+            launch: None,
+            loaded: HashMap::new(),
+            is_ruined: false,
+        }))
+    }
+}
+
+impl Worker for ScriptedWorker {
+    fn ask(&mut self, request: &Request, code: &[u8]) -> Result<Reply> {
+        assert!(!self.is_ruined, "a process that has failed was asked again");
+        let fault = || Reply::Failed(Error::Fault("scripted".into()));
+        let reply = match *request {
+            Request::Open => Reply::Ready,
+            Request::Prepare { launch, .. } => {
+                let kernel = &self.gpu.manifest.kernels[launch.kernel];
+                self.launch = Some((kernel.name.clone(), kernel.recordings[launch.recording].shape.grid.x));
+                self.loaded = [(Version::ORIGINAL, Behaviour::Speedup(1.0))].into();
+                Reply::Checked(self.gpu.script.checks.clone())
+            }
+            Request::Verify { version, launch, .. } => {
+                let behaviour = (self.gpu.script.gpu)(&self.seen(code, launch));
+                self.loaded.insert(version, behaviour);
+                match behaviour {
+                    Behaviour::Fault => fault(),
+                    Behaviour::Hang => Reply::Failed(Error::Hang(2.0)),
+                    Behaviour::WrongOutput => {
+                        Reply::Verified(Comparison::Differs(Mismatch { buffer: "out".into() }))
+                    }
+                    _ => Reply::Verified(Comparison::Matches { largest_error: 0.0 }),
+                }
+            }
+            Request::Sample { version, .. } => match self.loaded[&version] {
+                Behaviour::Speedup(speedup) => Reply::Microseconds(100.0 / speedup),
+                Behaviour::LateFault => fault(),
+                _ => panic!("a rejected version was timed"),
+            },
+        };
+        self.is_ruined = matches!(reply, Reply::Failed(_));
+        Ok(reply)
+    }
+}
+
+impl ScriptedWorker {
+    fn seen(&self, code: &[u8], launch: LaunchChange) -> Seen {
+        let (kernel, blocks) = self.launch.clone().unwrap();
+        assert!(Cubin::parse(code).unwrap().kernels.iter().any(|own| own.name == kernel));
+        let ptx = cubin::embedded_ptx(code).unwrap().remove(0).text;
+        let register_cap = Module::parse(&ptx).unwrap().function(&kernel).unwrap().bounds.max_registers;
+        Seen { kernel, blocks, ptx, register_cap, launch }
+    }
+}
+
+struct ScriptedProgram<'a> {
+    run: Program,
+    project: &'a Project,
+}
+
+impl Rerun for ScriptedProgram<'_> {
+    fn kernels(&mut self, manifest: &Manifest) -> Result<Vec<Kernel>> {
+        let mut kernels = manifest.kernels.clone();
+        (self.run)(&fs::read_to_string(self.project.tree().join("app.cu"))?, &mut kernels)?;
+        Ok(kernels)
+    }
+}

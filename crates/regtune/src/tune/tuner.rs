@@ -1,0 +1,64 @@
+//! What a run of `tune` was asked for, and what it works with.
+
+use crate::compile::project::Project;
+use crate::device::numbered;
+use crate::device::replay::Gpu;
+use crate::device::selection::Selection;
+use crate::tools::ptxas::Ptxas;
+use crate::tools::toolkit::Toolkit;
+use anyhow::Result;
+use regtune_core::measure::capture::{Device, Language, Manifest};
+use regtune_core::tuning::Lever;
+use regtune_gpu::{Cache, DeviceInfo};
+use std::time::Duration;
+
+pub struct Options {
+    /// None picks the state that is closest to the program's own time.
+    pub cache: Option<Cache>,
+    pub device: Option<usize>,
+    pub levers: Vec<&'static dyn Lever>,
+    /// The error that levers which change rounding may cause.
+    pub tolerance: Option<f64>,
+    pub budget: Duration,
+    /// Instead of tuning, race each kernel this many times against copies of itself.
+    pub against_itself: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tuner<'a> {
+    pub selection: &'a Selection,
+    pub options: &'a Options,
+    pub toolkit: &'a Toolkit,
+    pub ptxas: &'a Ptxas,
+    pub devices: &'a [DeviceInfo],
+    pub gpu: &'a dyn Gpu,
+    pub project: Option<&'a Project>,
+}
+
+pub fn recorded_on(manifest: &Manifest) -> Option<&Device> {
+    let mut hot = manifest.kernels.iter().filter(|kernel| kernel.hot);
+    hot.find_map(|kernel| kernel.loaded.as_ref()).map(|loaded| &loaded.device)
+}
+
+impl<'a> Tuner<'a> {
+    /// The GPU to replay on, and its number.
+    pub fn device(&self, manifest: &Manifest) -> Result<(usize, &'a DeviceInfo)> {
+        let same_model = || {
+            self.devices
+                .iter()
+                .position(|device| recorded_on(manifest).is_some_and(|own| own.name == device.name))
+        };
+        let ordinal = self.options.device.or_else(same_model).unwrap_or(0);
+        Ok((ordinal, numbered(self.devices, ordinal)?))
+    }
+
+    /// Those that the user allows, and that the language can express.
+    pub fn levers_in(&self, language: Language) -> Vec<&'static dyn Lever> {
+        self.options
+            .levers
+            .iter()
+            .copied()
+            .filter(|lever| lever.info().languages.contains(&language))
+            .collect()
+    }
+}
