@@ -34,7 +34,7 @@ pub fn module_file(digest: u128) -> String {
 }
 
 structs! {
-    /// What one run of the program is for. Without targets it times kernels; with them it records.
+    /// What one run of the program is for. It either times kernels, or follows their arguments and records.
     struct Plan {
         /// The path of libcupti.
         cupti: Vec<u8>,
@@ -43,7 +43,28 @@ structs! {
         stop_after_milliseconds: Option<u64>,
         /// Record every allocation, rather than those that the launch can reach.
         all_memory: bool,
+        is_recording: bool,
         targets: Vec<Target>,
+        /// Notes each [`Transfer`].
+        notes_transfers: bool,
+        /// Makes every time that the program measures longer, so that they show among its results.
+        delays: Vec<Delay>,
+    }
+
+    /// A wait before each launch of a kernel. The one without a name is for graphs.
+    struct Delay {
+        kernel: String,
+        nanoseconds: u64,
+    }
+
+    /// Data that a copy brought to the host.
+    struct Transfer {
+        /// Counts the copies of this process, in the order of their calls.
+        number: u64,
+        bytes: u64,
+        digest: u128,
+        /// Some of its 8-byte words, evenly spread.
+        sample: Vec<u8>,
     }
 
     /// A launch to record.
@@ -231,6 +252,7 @@ choice! {
         Process(ProcessName) = 9,
         /// A kernel node of a graph that is about to be instantiated. It has no correlation.
         GraphNode(Launch) = 10,
+        Transfer(Transfer) = 11,
     }
 }
 

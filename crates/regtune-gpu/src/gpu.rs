@@ -30,6 +30,7 @@ pub(crate) struct Helpers {
     pub invert: Function,
     pub count_strays: Function,
     pub poison_rewritten: Function,
+    pub perturb: Function,
     pub scatter: Function,
     hold: Function,
     evict: Function,
@@ -66,6 +67,7 @@ impl Gpu {
             invert: module.function("invert")?,
             count_strays: module.function("count_strays")?,
             poison_rewritten: module.function("poison_rewritten")?,
+            perturb: module.function("perturb")?,
             scatter: module.function("scatter")?,
 
             hold: module.function("hold")?,

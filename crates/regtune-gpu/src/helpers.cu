@@ -120,6 +120,33 @@ extern "C" __global__ void poison_rewritten(const Segment *table, unsigned *coun
     if (poisoned) atomicAdd(&counts[blockIdx.x], poisoned);
 }
 
+// Takes up to a 64th off a number, or gives a zero a small value, so that no product or sum is exact.
+// A quarter stay as they are, so that code which tests for special values still runs.
+template <class Real> static __device__ bool perturb_number(Real &number, unsigned seed, Real least) {
+    for (int round = 0; round < 2; ++round) seed = (seed ^ seed >> 16) * 0x9e3779b1u + 1;
+    const Real part = Real(seed >> 2) / 68719476731;
+    const Real size = number < 0 ? -number : number;
+    // Integers read as the tiniest numbers, and the largest are markers.
+    if (seed >> 14 & 1 && seed >> 15 & 1 || number != 0 && !(size > least && size < 1 / least)) return false;
+    number = number == 0 ? part : number - number * part;
+    return true;
+}
+
+// The cells say what was loaded as which type; see Noting::Floats in regtune-core's ptx/trace.rs.
+extern "C" __global__ void perturb(const Segment *table, unsigned *counts) {
+    const Segment segment = table[blockIdx.x];
+    unsigned bytes = 0;
+    FOR_EACH(word, 0, segment.bytes / 4) {
+        const unsigned marks = segment.cells[word / 4] >> word % 4 * 4, seed = word * 2654435761u + blockIdx.x;
+        if ((marks & 0xf000f) == 0x10000) {
+            bytes += 4 * perturb_number(((float *)segment.before)[word], seed, 1e-30f);
+        } else if ((marks & 0xff00ff) == 0x20000 && word % 2 == 0 && 4 * word + 8 <= segment.bytes) {
+            bytes += 8 * perturb_number(((double *)segment.before)[word / 2], seed, 1e-200);
+        }
+    }
+    if (bytes) atomicAdd(&counts[blockIdx.x], bytes);
+}
+
 // Each pair is an address and the word to put there, which need not be aligned.
 extern "C" __global__ void scatter(const ulonglong2 *pairs, unsigned count) {
     FOR_EACH(i, 0, count) memcpy((char *)pairs[i].x, &pairs[i].y, sizeof pairs[i].y);

@@ -9,6 +9,7 @@ mod driver;
 mod gpu;
 mod memory;
 mod oracle;
+mod perturbation;
 mod poison;
 mod probe;
 mod relocation;
@@ -18,6 +19,7 @@ mod textures;
 pub use driver::{DeviceInfo, devices, driver_cuda_version};
 pub use gpu::{Cache, Gpu};
 pub use oracle::{Checks, Comparison, Mismatch, Oracle};
+pub use perturbation::Perturbation;
 pub use probe::probe;
 pub use replay::{Code, LaunchChange, Replay, Source};
 

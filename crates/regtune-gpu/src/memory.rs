@@ -157,7 +157,7 @@ impl Memory {
         DeviceMemory::zeroed(cell_bytes(self.before_bytes)).map(Cells)
     }
 
-    fn cells_of(&self, segment: &Segment, cells: &Cells) -> u64 {
+    pub fn cells_of(&self, segment: &Segment, cells: &Cells) -> u64 {
         cells.0.address + cell_bytes(segment.before - self.before.address)
     }
 

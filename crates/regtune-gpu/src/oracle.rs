@@ -36,6 +36,7 @@ pub struct Oracle {
     /// Unknown if the launch was not traced.
     pub written_bytes: Option<u64>,
     pub poisoned_bytes: u64,
+    pub perturbed_bytes: u64,
     /// See [`Replay::reset_outputs`].
     pub outputs_reset: bool,
 }
@@ -103,6 +104,7 @@ impl Replay<'_> {
             tolerances,
             written_bytes: self.written_bytes,
             poisoned_bytes: self.poisoned_bytes,
+            perturbed_bytes: self.perturbed_bytes,
             outputs_reset: false,
         };
 

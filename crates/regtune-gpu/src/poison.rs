@@ -22,25 +22,32 @@ impl Replay<'_> {
         let (code, helpers) = (self.load(image, &LaunchChange::default())?, &self.gpu.helpers);
         // Noting reads is slow where many threads read the same bytes, and matters only in buffers
         // that are also written. So a first run finds those.
-        let cells = self.trace(&code, |_| false)?;
-        let written =
-            self.memory.table(&code.placement, Some(&cells), |_| true)?.count(&helpers.count_written)?;
-        drop(cells);
+        let written = self.written_segments(&code)?;
         let written_buffers: HashSet<usize> =
             written.iter().map(|&(index, _)| self.memory.segments[index].buffer).collect();
         let cells = self.trace(&code, |buffer| written_buffers.contains(&buffer))?;
 
-        let surfaces: HashSet<usize> = self.textures.surfaces().collect();
-        let segments = &self.memory.segments;
-        let on_surfaces = (0..segments.len()).filter(|&index| surfaces.contains(&segments[index].buffer));
-        let outputs: Vec<usize> = written.iter().map(|&(index, _)| index).chain(on_surfaces).collect();
-        self.memory.separate_outputs(&outputs, source)?;
+        self.separate_outputs(&written, source)?;
         let outputs = self.memory.table(&code.placement, Some(&cells), Segment::is_output)?;
         self.poisoned_bytes = total(&outputs.count(&helpers.poison)?);
         self.written_bytes = Some(total(&written));
         let changes_nothing = self.recording.buffers.iter().all(|buffer| buffer.changed.is_empty());
         self.settled = (changes_nothing && self.poisoned_bytes == 0 && !written.is_empty()).then_some(cells);
         Ok(())
+    }
+
+    /// Each with the bytes that the traced kernel writes in it.
+    pub(crate) fn written_segments(&self, traced: &Code) -> Result<Vec<(usize, u32)>> {
+        let cells = self.trace(traced, |_| false)?;
+        self.memory.table(&traced.placement, Some(&cells), |_| true)?.count(&self.gpu.helpers.count_written)
+    }
+
+    pub(crate) fn separate_outputs(&mut self, written: &[(usize, u32)], source: &dyn Source) -> Result<()> {
+        let surfaces: HashSet<usize> = self.textures.surfaces().collect();
+        let segments = &self.memory.segments;
+        let on_surfaces = (0..segments.len()).filter(|&index| surfaces.contains(&segments[index].buffer));
+        let outputs: Vec<usize> = written.iter().map(|&(index, _)| index).chain(on_surfaces).collect();
+        self.memory.separate_outputs(&outputs, source)
     }
 
     /// Gives a settled launch something to do. Each word that it writes starts as a value that it
@@ -51,12 +58,7 @@ impl Replay<'_> {
         let outputs = self.memory.table(&original.placement, Some(cells), Segment::is_output)?;
         for value in RESET_VALUES {
             outputs.reset_unchanged(self.gpu, value)?;
-            self.run(original)?;
-            for segment in self.memory.segments.iter().filter(|segment| segment.is_output()) {
-                if let Some(live) = original.placement[segment.buffer] {
-                    driver::copy(segment.after, live + segment.offset, segment.bytes)?;
-                }
-            }
+            self.adopt_result(original)?;
             if outputs.count(&self.gpu.helpers.count_unchanged)?.is_empty() {
                 return Ok(true);
             }
@@ -64,7 +66,7 @@ impl Replay<'_> {
         Ok(false)
     }
 
-    fn trace(&self, code: &Code, note_reads_of: impl Fn(usize) -> bool) -> Result<Cells> {
+    pub(crate) fn trace(&self, code: &Code, note_reads_of: impl Fn(usize) -> bool) -> Result<Cells> {
         let cells = self.memory.new_cells()?;
         let reads = self.memory.regions(&self.recording.buffers, &code.placement, &cells, note_reads_of);
         let writes = self.memory.regions(&self.recording.buffers, &code.placement, &cells, |_| true);

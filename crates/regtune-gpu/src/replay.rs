@@ -5,7 +5,7 @@ use crate::gpu::{Cache, Gpu};
 use crate::memory::{Cells, Memory, Placement, Segment, Table};
 use crate::relocation::Relocations;
 use crate::textures::Textures;
-use crate::{Error, Result};
+use crate::{Error, Perturbation, Result};
 use regtune_core::measure::capture::{Buffer, Chunk, Recording, Shape};
 use regtune_core::measure::deviation::Deviation;
 
@@ -40,6 +40,7 @@ pub struct Replay<'a> {
     /// Unknown if the launch was not traced.
     pub(crate) written_bytes: Option<u64>,
     pub(crate) poisoned_bytes: u64,
+    pub(crate) perturbed_bytes: u64,
     /// The trace of a launch that writes, changes nothing, and has nothing to poison.
     pub(crate) settled: Option<Cells>,
 }
@@ -60,13 +61,14 @@ pub struct Code {
 
 impl<'a> Replay<'a> {
     /// Puts the recording's memory on the device. With a traced build of the kernel, it also
-    /// poisons every byte that the kernel writes without reading it first.
+    /// poisons every byte that the kernel writes without reading it first, unless the inputs are perturbed.
     pub fn new(
         gpu: &'a Gpu,
         kernel: &str,
         recording: Recording,
         source: &dyn Source,
         traced: Option<&[u8]>,
+        perturbation: Option<Perturbation>,
     ) -> Result<Self> {
         driver::set_stack_limit(recording.stack_limit_bytes)?;
         let memory = Memory::load(gpu, &recording.buffers, source)?;
@@ -79,11 +81,17 @@ impl<'a> Replay<'a> {
             memory,
             written_bytes: None,
             poisoned_bytes: 0,
+            perturbed_bytes: 0,
             settled: None,
         };
-        match traced {
-            Some(image) => replay.trace_and_poison(image, source)?,
-            None => replay.memory.separate_outputs(&[], source)?,
+        match (traced, perturbation) {
+            (Some(image), None) => replay.trace_and_poison(image, source)?,
+            (Some(image), Some(perturbation)) => {
+                replay.perturbed_bytes = replay.perturb(&perturbation)?;
+                let written = replay.written_segments(&replay.load(image, &LaunchChange::default())?)?;
+                replay.separate_outputs(&written, source)?;
+            }
+            (None, _) => replay.memory.separate_outputs(&[], source)?,
         }
         Ok(replay)
     }

@@ -7,7 +7,8 @@ use super::driver::Handle;
 use super::launch::{LaunchCall, NodeParameters};
 use super::modules::Image;
 use super::system::text;
-use super::{Capture, Result, activity, graphs, outside_our_own_calls, textures, watcher};
+use super::{Capture, Result, activity, graphs, outside_our_own_calls, textures, transfers, watcher};
+use crate::records::Plan;
 use std::ffi::c_void;
 use std::ptr;
 
@@ -48,10 +49,15 @@ enum Call {
     LaunchGraph,
     /// Changes memory, so it must wait while another thread records a launch.
     Write,
+    /// The same, and it may bring data to the host.
+    Copy(transfers::Form),
 }
 
 /// Several calls exist twice, with a suffix for programs that use per-thread default streams.
-fn call_named(name: &str, recording: bool) -> Option<Call> {
+fn call_named(name: &str, plan: &Plan) -> Option<Call> {
+    if let Some(form) = transfers::Form::of_call(name).filter(|_| plan.notes_transfers) {
+        return Some(Call::Copy(form));
+    }
     Some(match name.trim_end_matches("_ptsz") {
         "cuLaunchKernel" => Call::Launch,
         "cuLaunchCooperativeKernel" => Call::LaunchCooperative,
@@ -69,7 +75,7 @@ fn call_named(name: &str, recording: bool) -> Option<Call> {
         name if name.starts_with("cuGraphInstantiate") => Call::InstantiateGraph,
         "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => Call::UpdateGraph,
         "cuGraphLaunch" => Call::LaunchGraph,
-        _ if !recording => return None,
+        _ if !plan.is_recording => return None,
         "cuGraphExecKernelNodeSetParams_v2" => Call::UpdateNode { offset: 0 },
         "cuGraphExecNodeSetParams" => Call::UpdateNode { offset: 16 },
         "cuGraphExecDestroy" => Call::DestroyGraph,
@@ -96,14 +102,14 @@ pub struct Subscriptions(Vec<Option<Call>>);
 const CALLBACK_IDS: u32 = 2048;
 
 impl Subscriptions {
-    pub fn choose(cupti: &Cupti, recording: bool) -> Self {
+    pub fn choose(cupti: &Cupti, plan: &Plan) -> Self {
         let call = |id| {
             let mut name = ptr::null();
             // SAFETY: on success CUPTI leaves a static string in `name`.
             let name = unsafe {
                 ((cupti.cuptiGetCallbackName)(DOMAIN_DRIVER_API, id, &mut name) == 0).then(|| text(name))
             };
-            call_named(&name?, recording)
+            call_named(&name?, plan)
         };
         Self((0..CALLBACK_IDS).map(call).collect())
     }
@@ -165,7 +171,7 @@ unsafe fn before(capture: &'static Capture, call: Call, data: &CallbackData) -> 
                 return capture.watcher.with(|state| state.graphs.forget(word(data, 0) as Handle));
             }
             Call::LaunchGraph => return watcher::before_graph_launch(capture, word(data, 0) as Handle),
-            Call::Write => return capture.watcher.with(|_| ()),
+            Call::Write | Call::Copy(_) => return capture.watcher.with(|_| ()),
             Call::DestroyContext => {
                 capture.watcher.with(|state| {
                     state.forget_functions();
@@ -231,6 +237,7 @@ unsafe fn after(capture: &'static Capture, call: Call, data: &CallbackData, succ
             Call::AllocatePitched => {
                 watcher.with(|state| state.allocations.add(result(0), result(1) * word(data, 3)))
             }
+            Call::Copy(form) => transfers::after_copy(capture, form, data.parameters.cast()),
             Call::Map => watcher.with(|state| state.allocations.map(word(data, 0), word(data, 1))),
             _ => Ok(()),
         }
@@ -287,15 +294,16 @@ mod tests {
             ("cuMemFree_v2", "dptr"),
             ("cuMemFreeAsync", "dptr"),
         ];
+        let plan = Plan { is_recording: true, ..Plan::default() };
         let mut claims = vec![format!("CUPTI_DRIVER_TRACE_CBID_SIZE <= {CALLBACK_IDS}")];
         for (call, parameters) in READ {
-            assert!(call_named(call, true).is_some(), "{call}");
+            assert!(call_named(call, &plan).is_some(), "{call}");
             for (index, name) in parameters.split(' ').enumerate() {
                 claims.push(format!("offsetof({call}_params, {name}) == {}", 8 * index));
                 claims.push(format!("sizeof({call}_params::{name}) == 8"));
             }
         }
-        let Some(Call::UpdateNode { offset }) = call_named("cuGraphExecNodeSetParams", true) else {
+        let Some(Call::UpdateNode { offset }) = call_named("cuGraphExecNodeSetParams", &plan) else {
             panic!()
         };
         assert_all(&[claims, values!("offsetof(CUgraphNodeParams, kernel)" = offset)]);

@@ -9,6 +9,8 @@ use std::ptr;
 /// A `CUfunction`, `CUkernel`, `CUmodule`, `CUlibrary` or `CUstream`. Only the driver looks inside.
 pub type Handle = usize;
 
+pub type HostFunction = unsafe extern "C" fn(*mut c_void);
+
 function_table!(Functions {
     fn cuGetErrorName(u32, *mut *const c_char);
     fn cuCtxSynchronize();
@@ -28,6 +30,7 @@ function_table!(Functions {
     fn cuMemHostAlloc(*mut *mut u8, usize, u32);
     fn cuMemHostGetDevicePointer_v2(*mut u64, u64, u32);
     fn cuMemFreeHost(*mut u8);
+    fn cuLaunchHostFunc(Handle, HostFunction, *mut c_void);
 });
 
 function_table!(Since12_5 {
@@ -109,6 +112,17 @@ impl Driver {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: takes no arguments.
         self.check("cuCtxSynchronize", unsafe { (self.api.cuCtxSynchronize)() })
+    }
+
+    /// Has `function` called with `argument` once all that is in the stream now is done.
+    pub fn call_in_stream(
+        &self,
+        stream: Handle,
+        function: HostFunction,
+        argument: *mut c_void,
+    ) -> Result<()> {
+        // SAFETY: the driver only passes `argument` on, and the function lives for ever.
+        self.check("cuLaunchHostFunc", unsafe { (self.api.cuLaunchHostFunc)(stream, function, argument) })
     }
 
     pub fn stack_limit(&self) -> Result<usize> {

@@ -54,6 +54,7 @@ impl Argument for u32 {}
 impl Argument for u64 {}
 impl Argument for usize {}
 impl Argument for Callback {}
+impl Argument for super::driver::HostFunction {}
 impl Argument for BufferRequest {}
 impl Argument for BufferReturn {}
 

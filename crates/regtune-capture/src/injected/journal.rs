@@ -44,7 +44,7 @@ impl Journal {
         let mut file = self.file.lock().map_err(|error| error.to_string())?;
         file.write_all(&event.encoded()).map_err(cannot_write)?;
         match event {
-            Event::Launch(_) | Event::GraphNode(_) | Event::Timing(_) => Ok(()),
+            Event::Launch(_) | Event::GraphNode(_) | Event::Timing(_) | Event::Transfer(_) => Ok(()),
             // The rare events are worth keeping even if the program ends without its exit handlers.
             _ => file.flush().map_err(cannot_write),
         }

@@ -19,6 +19,7 @@ mod reach;
 mod recorder;
 mod system;
 mod textures;
+mod transfers;
 mod watcher;
 
 use crate::records::{FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan};
@@ -76,7 +77,7 @@ fn start() -> Result<()> {
     let cupti = cupti::Cupti::load(&plan.cupti)?;
     let capture = Capture {
         driver: driver::Driver::load()?,
-        calls: calls::Subscriptions::choose(&cupti, !plan.targets.is_empty()),
+        calls: calls::Subscriptions::choose(&cupti, &plan),
         journal: journal::Journal::create()?,
         watcher: watcher::Watcher::default(),
         cupti,
@@ -100,7 +101,7 @@ extern "C" fn finish() {
 
 impl Capture {
     fn is_timing(&self) -> bool {
-        self.plan.targets.is_empty()
+        !self.plan.is_recording
     }
 }
 

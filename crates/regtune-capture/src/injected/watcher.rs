@@ -14,7 +14,8 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 #[derive(Default)]
 pub struct Watcher {
@@ -58,6 +59,7 @@ pub struct Function {
     pub targets: Vec<usize>,
     /// It belongs to a library whose kernels wait for other processes.
     pub communicates: bool,
+    delay: Duration,
 }
 
 /// Recordings between the start and the end of their launch call.
@@ -126,8 +128,9 @@ impl State {
         let targets = targets.map(|(index, _)| index).collect();
         let (parameters, communicates) =
             (driver.parameters(function), id.name.contains("nccl") || id.name.contains("nvshmem"));
+        let delay = delay_of(capture, &id.name);
         if let Some(&kernel) = self.kernels.get(&id) {
-            return Ok(Some(Function { kernel, parameters, targets, communicates }));
+            return Ok(Some(Function { kernel, parameters, targets, communicates, delay }));
         }
         let attribute = |attribute| driver.function_attribute(function, attribute).map(|value| value as u32);
         capture.journal.write(&Event::Kernel(Kernel {
@@ -140,7 +143,7 @@ impl State {
         let kernel = self.kernels.len() as u32;
         self.arguments.push(Arguments { kernel: id.clone(), ..Arguments::default() });
         self.kernels.insert(id, kernel);
-        Ok(Some(Function { kernel, parameters, targets, communicates }))
+        Ok(Some(Function { kernel, parameters, targets, communicates, delay }))
     }
 
     /// Counts launches like the target's, and says whether its turn comes with them.
@@ -163,6 +166,11 @@ impl State {
     }
 }
 
+fn delay_of(capture: &Capture, kernel: &str) -> Duration {
+    let own = capture.plan.delays.iter().find(|delay| delay.kernel == kernel);
+    Duration::from_nanos(own.map_or(0, |delay| delay.nanoseconds))
+}
+
 /// Counts a launch call. None if nothing more is to be done about it.
 fn enter_launch(capture: &'static Capture) -> Result<Option<MutexGuard<'static, State>>> {
     let Some(mut state) = capture.watcher.lock()? else { return Ok(None) };
@@ -176,6 +184,7 @@ pub fn before_launch(capture: &'static Capture, launch: &LaunchCall, correlation
     let state = &mut *guard;
     let Some(function) = state.function(capture, launch.handle)? else { return Ok(()) };
     let kernel = function.kernel;
+    thread::sleep(function.delay);
     if capture.is_timing() {
         capture.journal.write(&Event::Launch(Launch { kernel, correlation, shape: launch.shape }))?;
         // Every suggestion must fit this block, even if the process is killed.
@@ -207,6 +216,7 @@ pub fn before_launch(capture: &'static Capture, launch: &LaunchCall, correlation
 
 pub fn before_graph_launch(capture: &'static Capture, executable: Handle) -> Result<()> {
     let Some(mut state) = enter_launch(capture)? else { return Ok(()) };
+    thread::sleep(delay_of(capture, ""));
     let drafts = graphs::arm(capture, &mut state, executable)?;
     if !drafts.is_empty() {
         UNDER_WAY.set(Some((state, UnderWay::Graph(drafts))));

@@ -184,3 +184,22 @@ fn without_nesting(text: &str, kept: usize, replacement: &str) -> String {
 pub fn unqualified(symbol: &str) -> String {
     family(symbol).rsplit("::").next().unwrap_or_default().into()
 }
+
+/// Those of a template's instance, as C++ spells them. None for any other kernel.
+pub fn template_arguments(symbol: &str) -> Option<Vec<String>> {
+    let symbol = Symbol::new_with_options(
+        without_static_prefix(symbol),
+        &ParseOptions::default().recursion_limit(MAX_DEPTH),
+    );
+    let mut text = Bounded(String::new());
+    let options = DemangleOptions::new().no_params().no_return_type().recursion_limit(MAX_DEPTH);
+    symbol.ok()?.structured_demangle(&mut text, &options).ok()?;
+    let name = text.0.replace("(anonymous namespace)::", "");
+    let list = name.split_once('<')?.1.strip_suffix('>')?;
+    let mut depth = 0;
+    let separates = |c| {
+        depth += i32::from(matches!(c, '<' | '(')) - i32::from(matches!(c, '>' | ')'));
+        c == ',' && depth == 0
+    };
+    Some(list.split(separates).map(|argument| argument.trim().into()).collect())
+}

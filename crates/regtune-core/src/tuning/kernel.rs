@@ -1,5 +1,7 @@
 //! Everything that the levers know about a kernel.
 
+use super::rules::Rules;
+use super::rules::compiled::Freedom;
 use crate::code::ptx::lines::Location;
 use crate::code::ptx::{Facts, Function, Module};
 use crate::code::source::{Definition, LaunchSite, Line, Signature, SourceFile};
@@ -14,6 +16,13 @@ pub struct Kernel<'a> {
     /// It, and then every other kernel in its module that is made from its definition, launched or
     /// not. The PTX has line information if the source is known.
     pub instances: Vec<Facts<'a>>,
+    /// The symbols of those among them whose launches were recorded.
+    pub measured: Vec<&'a str>,
+    pub rules: Rules<'a>,
+    /// The largest block that any of the measured ones can be launched with today.
+    pub most_threads: u32,
+    /// The user allows a second kernel beside it.
+    pub may_add_kernel: bool,
     pub language: Language,
     pub limits: &'static Limits,
     pub gpu: Arch,
@@ -29,7 +38,7 @@ pub struct Kernel<'a> {
 /// What is known about how a kernel is launched.
 #[derive(Clone, Copy)]
 pub struct Usage {
-    /// The launch that is tuned for. Its register count is not used.
+    /// The launch that is tuned for, with the kernel's registers as it is.
     pub block: Block,
     /// The largest block that any launch uses, of this kernel or another instance of its template.
     pub largest_threads: u32,
@@ -49,6 +58,8 @@ pub struct KernelSource {
     pub lines_of_others: BTreeSet<Location>,
     /// Files that other translation units include too, for uses that are not known.
     pub shared_files: BTreeSet<PathBuf>,
+    /// A file of the project beyond `files` that may use it.
+    pub outside_use: Option<String>,
 }
 
 /// For [`Kernel::instances`]. Without line information, only `entry` is known.
@@ -72,12 +83,32 @@ impl<'a> Kernel<'a> {
         self.facts().entry
     }
 
-    /// A hindrance for edits whose safety is proved on the PTX of each instance.
-    pub fn unseen_instances(&self) -> Option<&'static str> {
-        let KernelSource { file, definition, shared_files, .. } = self.source.ok()?;
-        let is_template = definition.head.clone().any(|token| file.word(token) == "template");
-        (is_template && shared_files.contains(&file.path))
-            .then_some("other translation units may have instances of its template, which were not examined")
+    /// Those that an edit acts on.
+    pub fn reached_instances(&self) -> impl Iterator<Item = &Facts<'a>> {
+        self.instances
+            .iter()
+            .filter(|own| !self.rules.are_applied || self.measured.contains(&own.entry.name.as_str()))
+    }
+
+    /// The largest block that it must still launch with after a patch.
+    pub fn needed_threads(&self) -> u32 {
+        if self.source.is_err() || !self.rules.are_applied {
+            return self.usage.largest_threads;
+        }
+        self.rules.largest_block.unwrap_or(u32::MAX).min(self.most_threads).max(self.usage.largest_threads)
+    }
+
+    /// What a patch may change about the measured instances.
+    pub fn freedom(&self, is_elsewhere: bool) -> Freedom {
+        let is_known = self.rules.largest_block.is_some() || self.source.is_err() || !self.rules.are_applied;
+        let largest_block = is_known.then(|| self.needed_threads());
+        Freedom::Edited { largest_block, keeps_residency: self.rules.fixed_residency.is_some(), is_elsewhere }
+    }
+
+    /// The threads of the `__launch_bounds__` that its author wrote. They state an intent, and stay.
+    pub fn declared_threads(&self) -> Option<u32> {
+        let source = self.source.ok().filter(|_| self.rules.are_applied)?;
+        self.entry().bounds.max_threads.filter(|_| !source.has_tuned_limit())
     }
 
     /// For messages and reports.
@@ -92,6 +123,30 @@ impl<'a> Kernel<'a> {
 impl KernelSource {
     pub fn name(&self) -> &str {
         self.file.word(self.definition.name)
+    }
+
+    /// Whether other translation units may have instances of it, which were not examined.
+    pub fn is_shared_template(&self) -> bool {
+        !self.file.template_clause(&self.definition.head).is_empty()
+            && self.shared_files.contains(&self.file.path)
+    }
+
+    /// Whether an earlier patch has edited it.
+    pub fn was_tuned(&self) -> bool {
+        let comments = self.file.comments_above(self.definition.head.start);
+        comments.iter().any(|(comment, _)| comment.starts_with(super::write::SIGNATURE))
+    }
+
+    /// Whether such a patch set its register limit, where its author had set none.
+    fn has_tuned_limit(&self) -> bool {
+        let Self { file, definition, .. } = self;
+        let directives = || {
+            (definition.head.start.saturating_sub(1)..definition.head.end)
+                .map(|token| file.directive_name(token))
+        };
+        self.was_tuned()
+            && directives().any(|name| name == "endif")
+            && directives().all(|name| name != "else")
     }
 
     /// The declarations of functions with its name, each with whether it is of this very kernel.

@@ -1,5 +1,7 @@
 //! How a variant is launched. One value gives both the replay's launch and the patch's.
 
+use super::rules::overlap::Pointers;
+use crate::code::names;
 use crate::code::ptx::facts::{Extent, MOST_THREADS_ALONG};
 use crate::hardware::shape::Dim3;
 use crate::measure::capture::Shape;
@@ -11,6 +13,10 @@ pub struct LaunchMap {
     pub regrouping: Option<Regrouping>,
     /// The percentage of the L1 cache that is given to shared memory.
     pub carveout_percent: Option<u32>,
+    /// The edits to the head go to a second kernel of this name. The launch takes it where it fits.
+    pub second_kernel: Option<String>,
+    /// And only if these arguments lie apart.
+    pub apart: Option<Pointers>,
 }
 
 /// The same threads in other blocks.
@@ -23,9 +29,31 @@ pub struct Regrouping {
     pub extents: [Option<Extent>; 3],
 }
 
+impl LaunchMap {
+    /// Whether a replay launches the two alike.
+    pub fn replays_like(&self, other: &Self) -> bool {
+        (self.regrouping, self.carveout_percent) == (other.regrouping, other.carveout_percent)
+    }
+
+    /// The [stable name](names::stable_across_folders) of an instance's second kernel, if there is one.
+    pub fn second_name(&self, symbol: &str) -> Option<String> {
+        let (old, new) = (names::unqualified(symbol), self.second_kernel.as_ref()?);
+        if symbol == old {
+            return Some(new.clone());
+        }
+        // A mangled name has its length before it, and its scopes before that.
+        let mangled = |name: &str| format!("{}{name}", name.len());
+        let (from, to) = (mangled(&old), mangled(new));
+        let mut candidates = symbol
+            .match_indices(&from)
+            .map(|(at, _)| [&symbol[..at], &to, &symbol[at + from.len()..]].concat());
+        candidates.find(|own| names::unqualified(own) == *new).map(|own| names::stable_across_folders(&own))
+    }
+}
+
 impl Regrouping {
     /// What the patched launch site makes of a launch; none if it leaves it alone.
-    /// `write/launch_helpers.cuh` does the same in the program.
+    /// `write/helpers/regroup_threads.cuh` does the same in the program.
     pub fn apply(&self, old: Shape, arguments: &[Vec<u8>]) -> Option<Shape> {
         if old.block != self.from {
             return None;

@@ -36,6 +36,8 @@ pub struct Info {
     pub is_general: bool,
     /// It means something only beside a register limit, and goes when that does.
     pub needs_limit: bool,
+    /// False for one that only makes the edits of others possible.
+    pub has_gain: bool,
     /// What it must gain to earn its lines in a patch.
     pub price: f64,
     pub languages: &'static [Language],
@@ -64,6 +66,7 @@ impl Info {
             is_exact: true,
             is_general: true,
             needs_limit: false,
+            has_gain: true,
             price: 1.01,
             languages,
         }

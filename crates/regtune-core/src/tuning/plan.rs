@@ -21,6 +21,8 @@ pub enum Fidelity {
 pub struct Plan {
     pub settings: Settings,
     pub edits: EditSet,
+    /// Kept apart from `edits` until all levers have had their say, since it may go to a second kernel.
+    pub head: write::head::Head,
     pub launch: LaunchMap,
     /// Conditions that the kernel tests when it runs. Each makes a second path, which must verify too.
     pub guards: Vec<String>,
@@ -50,9 +52,18 @@ impl Plan {
             Stage::Source => kernel.source.is_ok(),
         };
         let estimated = settings.only(|edit| !is_planned(edit.lever.info().stage));
+        let fidelity = if is_exact { fidelity } else { Fidelity::Estimate };
         let mut plan = Self { settings: settings.clone(), estimated, fidelity, ..Self::default() };
         for lever in settings.levers().into_iter().filter(|lever| is_planned(lever.info().stage)) {
             lever.plan(kernel, &settings.choices_of(lever), &mut plan)?;
+        }
+        if kernel.source.is_err() {
+            return Ok(plan);
+        }
+        if is_exact && plan.launch.second_kernel.is_some() {
+            write::second_kernel::write(kernel, &mut plan)?;
+        } else {
+            write::head::write_in_place(kernel, &mut plan)?;
         }
         if is_exact {
             plan.edit(write::launch::edits(kernel, &plan.launch)?)?;
@@ -63,6 +74,11 @@ impl Plan {
     /// For settings that need no launch and no source.
     pub fn in_ptx(settings: &Settings) -> Self {
         Self { settings: settings.clone(), estimated: settings.clone(), ..Self::default() }
+    }
+
+    /// An estimate may break a rule, to show what that would gain.
+    pub fn is_for_patch(&self) -> bool {
+        self.fidelity != Fidelity::Estimate
     }
 
     pub fn edit(&mut self, edits: EditSet) -> Result<(), Hindrance> {

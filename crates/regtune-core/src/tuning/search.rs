@@ -88,15 +88,15 @@ pub fn explore<E: Experiments>(experiments: &mut E, offers: &[&Offer]) -> Result
         let before = results[&base];
         for choice in choices {
             // Each form is compared with what it would be without the choice.
-            let effect = |form: Settings| {
-                speed(&form)
-                    / if form == base.overlaid(choice) {
-                        before
-                    } else {
-                        speed(&base.overlaid(&roomy)).max(before)
-                    }
-            };
-            effects.insert(choice.clone(), forms(choice).map(effect).fold(0.0, f64::max));
+            let without = [before]
+                .into_iter()
+                .chain(roomy.iter().map(|limit| speed(&base.overlaid(limit)).max(before)));
+            let effect = forms(choice)
+                .iter()
+                .zip(without)
+                .map(|(form, without)| speed(form) / without)
+                .fold(0.0, f64::max);
+            effects.insert(choice.clone(), effect);
         }
         match best(&results).filter(|leader| results[*leader] >= before * PROGRESS && experiments.has_time())
         {
@@ -107,20 +107,25 @@ pub fn explore<E: Experiments>(experiments: &mut E, offers: &[&Offer]) -> Result
     Ok(results)
 }
 
-/// The highest cap among the limits; no edit if there is none.
-pub fn roomiest(limits: &[Settings]) -> Settings {
-    limits
-        .iter()
-        .find(|choice| matches!(choice.limit(), Some(Limit::MaxRegisters(_))))
-        .cloned()
-        .unwrap_or_default()
+/// The highest limit; and the highest of those that need another lever beside them, if there are any.
+pub fn roomiest(limits: &[Settings]) -> Vec<Settings> {
+    let first_with = |edits: usize| {
+        limits
+            .iter()
+            .find(|choice| choice.limit() != Some(Limit::Removed) && choice.edits().count() == edits)
+            .cloned()
+    };
+    first_with(1).into_iter().chain(first_with(2)).collect()
 }
 
 /// A choice added to `base`. An edit to the code often pays only with more registers, so it also
-/// comes with the roomiest cap.
-pub fn forms(base: &Settings, choice: &Settings, roomy: &Settings) -> impl Iterator<Item = Settings> + use<> {
-    let moved = base.overlaid(choice);
-    [changes_code(choice).then(|| moved.overlaid(roomy)), Some(moved)].into_iter().flatten().rev()
+/// comes with the roomiest limits.
+pub fn forms(base: &Settings, choice: &Settings, roomy: &[Settings]) -> Vec<Settings> {
+    let mut forms = vec![base.overlaid(choice)];
+    if changes_code(choice) {
+        forms.extend(roomy.iter().map(|limit| base.overlaid(choice).overlaid(limit)));
+    }
+    forms
 }
 
 fn changes_code(settings: &Settings) -> bool {

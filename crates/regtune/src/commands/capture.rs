@@ -59,7 +59,15 @@ pub struct Running {
 impl Running {
     pub fn program(&self, command: Vec<OsString>, sandbox: Option<Arc<Sandbox>>) -> Program {
         let &Self { stop_after, ignore_exit_status, all_memory } = self;
-        Program { command, sandbox, stop_after, ignore_exit_status, all_memory }
+        Program {
+            command,
+            sandbox,
+            stop_after,
+            ignore_exit_status,
+            all_memory,
+            is_compared: false,
+            reads_input: true,
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use regtune_core::hardware::occupancy::{Block, occupancy};
 use regtune_core::tuning::kernel::Usage;
 use regtune_core::tuning::launch::LaunchMap;
 use regtune_core::tuning::levers::SharedSpilling;
+use regtune_core::tuning::rules::compiled::Footprint;
 use regtune_core::tuning::{Edit, Plan, Settings};
 use serde::{Deserialize, Serialize};
 use std::sync::{Arc, OnceLock};
@@ -38,6 +39,7 @@ pub struct Variant {
     pub launch: LaunchMap,
     pub cubin: Arc<[u8]>,
     pub resources: Resources,
+    pub footprint: Footprint,
     /// Its machine code.
     code: blake3::Hash,
 }
@@ -163,6 +165,7 @@ impl Subject<'_> {
             code: blake3::hash(cubin::machine_code(&cubin, name)?),
             cubin: cubin.into(),
             resources,
+            footprint: Footprint::of(kernel),
         }))
     }
 
@@ -170,7 +173,10 @@ impl Subject<'_> {
     pub fn usage(&self, as_is: &Variant) -> Usage {
         let has_spill_area = self.unit.ptx.spills_to_shared(self.entry);
         Usage {
-            block: self.block(if has_spill_area { 0 } else { as_is.resources.shared_bytes }),
+            block: Block {
+                registers: as_is.resources.registers,
+                ..self.block(if has_spill_area { 0 } else { as_is.resources.shared_bytes })
+            },
             largest_threads: self.family_threads,
             is_limited: self.entry.bounds != Bounds::default() || MAX_REGISTERS.is_in(&self.unit.options),
         }
@@ -203,6 +209,8 @@ impl Variant {
     /// Whether the two have the same machine code, and are launched and judged alike.
     pub fn runs_like(&self, other: &Self) -> bool {
         let key = |own: &Self| (own.code, own.resources, own.settings.changes_rounding());
-        key(self) == key(other) && self.launch == other.launch
+        key(self) == key(other)
+            && self.launch.replays_like(&other.launch)
+            && self.launch.second_kernel == other.launch.second_kernel
     }
 }

@@ -3,18 +3,17 @@
 use super::{Page, named};
 use crate::system::output::count;
 use crate::tune::report::text::{headline, remarks, where_to_paste};
-use crate::tune::report::{KernelReport, Report, Verdict};
+use crate::tune::report::{KernelReport, Report, Verdict, command_line};
 use regtune_core::code::names;
 use regtune_core::tuning::language::spelled_in;
 use serde_json::{Value, json};
-use std::path::Path;
 
 pub fn page(report: &Report) -> Page {
     let device = &report.device;
     let facts = [
         Some(format!("Measured on {} ({})", device.name, device.arch)),
         Some(format!("ptxas {}", report.ptxas_version)),
-        command_line(&report.command),
+        Some(command_line(&report.command)).filter(|line| !line.is_empty()),
         (report.other_kernels > 0)
             .then(|| format!("{} not tuned", count(report.other_kernels, "other kernel"))),
     ];
@@ -27,15 +26,11 @@ pub fn page(report: &Report) -> Page {
             "arch": device.arch.plain(),
             "kernels": report.kernels.iter().map(kernel).collect::<Value>(),
             "patch": report.patch,
+            "comparison": report.comparison.as_ref().map(|own| own.sentences()),
+            "assumptions": report.assumptions,
             "patch_command": crate::tune::report::patch_command(report),
         }),
     }
-}
-
-/// Without the program's folder, which is often a temporary one.
-fn command_line(command: &[String]) -> Option<String> {
-    let (program, arguments) = command.split_first()?;
-    Some([&[Path::new(program).file_name()?.to_string_lossy().into()], arguments].concat().join(" "))
 }
 
 fn verdicts(kernels: &[KernelReport]) -> String {
@@ -87,6 +82,8 @@ fn kernel(kernel: &KernelReport) -> Value {
     if let Some(best) = &kernel.best {
         data["best"]["variant"] = kernel.variant_with(&best.settings).into();
     }
+    data["patched"] = kernel.is_patched().into();
+    data["verdict_in_words"] = kernel.verdict_in_words().into();
     data["headline"] = headline(kernel).into();
     data["remarks"] = remarks(kernel).into();
     data

@@ -7,7 +7,8 @@ use crate::device::capture::{Capture, unit_of};
 use crate::tools::ptxas::Ptxas;
 use anyhow::Result;
 use regtune_core::code::names;
-use regtune_core::code::ptx::{Function, Module, trace};
+use regtune_core::code::ptx::trace::{self, Noting};
+use regtune_core::code::ptx::{Function, Module};
 use regtune_core::code::ptxas_options::OPTIMISATION;
 use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::{Arch, Limits};
@@ -94,14 +95,14 @@ impl<'a> Instance<'a> {
     }
 
     /// The build that notes its memory accesses; empty if it does not compile.
-    pub fn traced(&self, ptxas: &Ptxas) -> Result<Vec<u8>> {
+    pub fn traced(&self, ptxas: &Ptxas, noting: Noting) -> Result<Vec<u8>> {
         let registers =
             self.kernel.loaded.as_ref().map_or(0, |loaded| loaded.registers).max(LEAST_TRACE_REGISTERS);
         let excerpt = self.unit.ptx.excerpt(self.entry()).filter(|_| !self.unit.is_relocatable());
         let reached = self.unit.reached_from(self.entry());
         let traced = |module: &Module| {
             let (_, functions) = reached.iter().find(|(own, _)| std::ptr::eq(*own, module))?;
-            Some(trace::traced(module, functions, registers))
+            Some(trace::traced(module, functions, registers, noting))
         };
         // It runs twice, so the time to compile it matters more than its speed.
         let (_, mut options) =
@@ -109,7 +110,7 @@ impl<'a> Instance<'a> {
         OPTIMISATION.take_from(&mut options);
         options.extend(["-O1".into(), format!("--maxrregcount={registers}")]);
         let ptx = match excerpt {
-            Some(excerpt) => trace::traced(&excerpt, &Vec::from_iter(&excerpt.functions), registers),
+            Some(excerpt) => trace::traced(&excerpt, &Vec::from_iter(&excerpt.functions), registers, noting),
             None => traced(&self.unit.ptx).unwrap_or_default(),
         };
         Ok(self.unit.build(ptxas, &ptx, &self.kernel.name, &options, &traced)?.unwrap_or_default())

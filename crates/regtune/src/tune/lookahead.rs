@@ -8,6 +8,7 @@ use super::tuner::Tuner;
 use crate::device::capture::Capture;
 use anyhow::Result;
 use rayon::prelude::*;
+use regtune_core::code::ptx::trace::Noting;
 use regtune_core::tuning::language::limits_in;
 use regtune_core::tuning::levers::registers::limit_choices;
 use regtune_core::tuning::levers::{Registers, SharedSpilling};
@@ -33,7 +34,9 @@ pub fn during<T>(
     let ahead = Ahead {
         tuner,
         capture,
-        wants_variants: AtomicBool::new(will_measure && tuner.ptxas.has_cache()),
+        wants_variants: AtomicBool::new(
+            will_measure && tuner.ptxas.has_cache() && !tuner.options.forces_edits,
+        ),
         has_failed: AtomicBool::new(false),
         findings: Mutex::default(),
     };
@@ -74,7 +77,7 @@ impl Ahead<'_> {
         };
         let (as_is, _) = rayon::join(
             || subject.compile_as_is(&module),
-            || is_wanted().then(|| instance.traced(tuner.ptxas)),
+            || is_wanted().then(|| instance.traced(tuner.ptxas, Noting::ReadsAndWrites)),
         );
         let Ok(as_is) = as_is? else { return Ok(()) };
 
@@ -86,7 +89,9 @@ impl Ahead<'_> {
             is_wanted().then(|| subject.compile(&module, &Plan::in_ptx(settings))).transpose()
         };
         let with_twin = |settings: &Settings| {
-            let variant = compile(settings)?.and_then(Result::ok).filter(|_| may_use(&SharedSpilling));
+            let variant = compile(settings)?
+                .and_then(Result::ok)
+                .filter(|_| may_use(&SharedSpilling) && instance.origin.is_err());
             let twin = variant.and_then(|variant| subject.spilling_twin(settings, &variant.resources));
             twin.map_or(Ok(()), |twin| compile(&twin).map(drop))
         };

@@ -12,5 +12,6 @@ mod stored;
 mod tests;
 mod tuner;
 
+pub use run::Also;
 pub use stored::{Shard, ShardResults};
-pub use tuner::{Options, Tuner};
+pub use tuner::{Options, Proof, Tuner};

@@ -12,6 +12,7 @@ use regtune_core::tuning::Lever;
 use regtune_gpu::{Cache, DeviceInfo};
 use std::time::Duration;
 
+#[derive(Default)]
 pub struct Options {
     /// None picks the state that is closest to the program's own time.
     pub cache: Option<Cache>,
@@ -22,6 +23,26 @@ pub struct Options {
     pub budget: Duration,
     /// Instead of tuning, race each kernel this many times against copies of itself.
     pub against_itself: Option<u32>,
+    /// The project's own tests, which the patched build must pass.
+    pub check: Option<String>,
+    /// For regtune's own tests, as is the next. No result is then confirmed.
+    pub skipped_proofs: Vec<Proof>,
+    /// Patches each kernel with every lever that verifies, whether it gains or not.
+    pub forces_edits: bool,
+}
+
+/// The three that stand behind a confirmed patch.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Proof {
+    Rules,
+    Perturbed,
+    Program,
+}
+
+impl Options {
+    pub fn makes(&self, proof: Proof) -> bool {
+        !self.skipped_proofs.contains(&proof)
+    }
 }
 
 #[derive(Clone, Copy)]

@@ -12,7 +12,7 @@ const LAYERS: [(&str, &str, &str); 4] = [
     (
         "src/tune/measure",
         "crate::tune::measure",
-        "target variants testbed evidence advice self_check main_launch judge",
+        "target building variants testbed evidence advice self_check forced perturbed main_launch judge work",
     ),
 ];
 

@@ -3,10 +3,12 @@
 mod builds;
 mod capture;
 mod frameworks;
+mod generated;
 mod occupancy;
 mod parts;
 mod patch;
 mod probe;
+mod proofs;
 mod reach;
 mod rejection;
 #[path = "../support/mod.rs"]
@@ -23,6 +25,12 @@ fn gpu_arch() -> String {
     let capability =
         query.args(["--query-gpu=compute_cap", "--format=csv,noheader", "--id=0"]).run().succeeded().stdout;
     format!("sm_{}", capability.trim().replace('.', ""))
+}
+
+/// For `--build`, in a workspace with `app.cu`.
+fn build_command(flags: &str) -> String {
+    let arch = if flags.contains("-arch") { String::new() } else { format!("-arch={}", gpu_arch()) };
+    format!("{0}/bin/nvcc -O2 {arch} {flags} -L{0}/lib app.cu -o app", support::toolkit().display())
 }
 
 /// A workspace with `source` built as `./app`.

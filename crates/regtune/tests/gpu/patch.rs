@@ -2,16 +2,12 @@
 //! is tested is which edits are chosen, not how fast they are.
 
 use crate::support::{Run, Workspace, kernel, toolkit};
-use crate::{built, gpu_arch, variants};
+use crate::{build_command, built, gpu_arch, variants};
 use serde_json::{Value, json};
 use std::fs;
 
 const TRAPS: &str = include_str!("programs/traps.cu");
 const ROUNDS: &str = include_str!("programs/rounds.cu");
-
-fn build_command() -> String {
-    format!("{0}/bin/nvcc -O2 -arch={1} -L{0}/lib app.cu -o app", toolkit().display(), gpu_arch())
-}
 
 fn checksums(workspace: &Workspace, arguments: &[&str]) -> Vec<String> {
     let output = workspace.command("./app").args(arguments).run().succeeded().stdout;
@@ -33,7 +29,7 @@ fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
     let expected = inputs.map(|arguments| checksums(&workspace, arguments));
     let arguments = format!(
         "tune --json --kernel . --without unroll,usage-level --build '{}' --patch fast.patch -- ./app",
-        build_command()
+        build_command("")
     );
     let report = workspace.regtune(&arguments).run().json();
     let (of, settings) = (|name| kernel(&report, name), |name| &kernel(&report, name)["settings"]);
@@ -74,7 +70,7 @@ fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
 
     workspace
         .command("sh")
-        .args(["-c", &format!("patch -p1 < fast.patch && {}", build_command())])
+        .args(["-c", &format!("patch -p1 < fast.patch && {}", build_command(""))])
         .run()
         .succeeded();
     assert_eq!(inputs.map(|arguments| checksums(&workspace, arguments)), expected);
@@ -161,7 +157,7 @@ fn an_edit_that_loses_in_the_program_or_breaks_its_build_is_dropped() {
     for (trick, phrase) in only_when_patched {
         let arguments = format!(
             "tune --json --only reciprocals --tolerance 1e-4 --patch fast.patch --build '{} {trick}' -- ./app",
-            build_command()
+            build_command("")
         );
         let report = workspace.regtune(&arguments).run().json();
         let decay = kernel(&report, "decay");
@@ -202,7 +198,8 @@ fn a_configured_cmake_project_is_patched_through_its_build_and_its_database() {
             .json();
         let kernel = kernel(&report, "never_overlaps");
         assert!(
-            kernel["confirmed"] == true
+            kernel["confirmed"] == is_run_again
+                && kernel["patched"] == true
                 && kernel["source"] == "app.cu:13"
                 && kernel["in_program"].is_object() == is_run_again,
             "{kernel:#}"

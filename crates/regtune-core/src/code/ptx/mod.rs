@@ -84,6 +84,8 @@ pub struct Bounds {
 #[derive(Debug, PartialEq)]
 pub struct Variable {
     pub name: String,
+    /// What it starts as, if that is a string.
+    pub text: Option<String>,
 }
 
 impl Module {
@@ -139,6 +141,21 @@ impl Module {
             .filter_map(|call| call.callee());
         callees
             .filter(|callee| self.function(callee).is_none() && !effects::HARMLESS_CALLEES.contains(callee))
+    }
+
+    /// The module with the names of two functions exchanged.
+    pub fn with_names_swapped(&self, first: &str, second: &str) -> Result<Self, PtxError> {
+        let swap = |found: &regex::Captures| match &found[0] {
+            name if name == first => second.to_owned(),
+            name if name == second => first.to_owned(),
+            name => name.to_owned(),
+        };
+        Self::parse(&scan::NAME.replace_all(&self.text, swap))
+    }
+
+    pub fn has_float_atomics(&self) -> bool {
+        let is_one = |own: Instruction| matches!(own.name(), "atom" | "red") && own.opcode.contains('f');
+        self.functions.iter().any(|function| self.instructions(function).any(is_one))
     }
 
     pub fn spills_to_shared(&self, entry: &Function) -> bool {

@@ -18,6 +18,7 @@ patterns! {
     VARIABLE = r"(\.extern\s+)?\.(?:global|const)\s[^=]*?\.[bsuf]\d+\s+([A-Za-z_$%][A-Za-z0-9_$]*)";
     PARAMETER = r"\.([bsuf]\d+)\s(?:.*\s)?([A-Za-z_$%][A-Za-z0-9_$]*)";
     FILE = r#"(?m)^\s*\.file\s+(\d+)\s+"((?:[^"\\\n]|\\.)*)""#;
+    NAME = r"[A-Za-z0-9_$%.]+";
     BOUND = r"(?-u)\.(maxntid|reqntid|minnctapersm|maxnreg)\s+(\d+(?:\s*,\s*\d+)*)";
 }
 
@@ -130,5 +131,10 @@ fn function(code: &str, head: Range<usize>, body: Range<usize>) -> Option<Functi
 
 fn variable(item: &str) -> Option<Variable> {
     let found = VARIABLE.captures(item).filter(|found| found.get(1).is_none())?;
-    Some(Variable { name: found[2].into() })
+    let character = |code: &str| code.trim().parse::<u8>().ok().filter(u8::is_ascii).map(char::from);
+    let codes = item.split(['{', '}']).nth(1).filter(|_| item.contains(".b8"));
+    Some(Variable {
+        name: found[2].into(),
+        text: codes.and_then(|codes| codes.split(',').map(character).collect()),
+    })
 }

@@ -120,9 +120,13 @@ fn new_bounds_replace_the_old_ones() {
 #[test]
 fn tracing_marks_each_global_access_with_its_width() {
     let module = sample();
-    let traced =
-        Module::parse(&trace::traced(&module, &module.reachable(module.function("step").unwrap()), 64))
-            .unwrap();
+    let traced = Module::parse(&trace::traced(
+        &module,
+        &module.reachable(module.function("step").unwrap()),
+        64,
+        trace::Noting::ReadsAndWrites,
+    ))
+    .unwrap();
     let marks = |name| -> Vec<String> {
         let calls = traced.instructions(traced.function(name).unwrap());
         let marks = calls.filter(|call| call.callee() == Some("regtune_mark"));
@@ -157,7 +161,7 @@ proptest! {
                 module.replay_obstacle(entry);
                 let facts = Facts::of(&module, entry);
                 let _ = (facts.regrouping(), facts.pointer_use(), facts.innermost_loops(), module.excerpt(entry));
-                prop_assert!(trace::traced(&module, &module.reachable(entry), 32).contains(&entry.name));
+                prop_assert!(trace::traced(&module, &module.reachable(entry), 32, trace::Noting::Floats).contains(&entry.name));
             }
         }
     }

@@ -5,6 +5,7 @@
 //! that it was written. An access that is missed here (a bulk copy, say) can only lead to poison
 //! that changes the original's result, which the replay checks for.
 
+use super::facts::Body;
 use super::instruction::integer;
 use super::{Bounds, Edits, Function, Instruction, Module};
 
@@ -19,26 +20,52 @@ pub const BYTES_PER_CELL: u64 = 16;
 
 const MARK: &str = include_str!("trace_mark.ptx");
 
+const READ: u32 = 0;
+const WRITE: u32 = 16;
+
+/// What a traced kernel notes.
+#[derive(Clone, Copy)]
+pub enum Noting {
+    ReadsAndWrites,
+    /// Only loads. One of a float sets the write bit of its first byte, and one of a double that of its
+    /// second. Any other sets the read bits of its bytes.
+    Floats,
+}
+
 /// Traces `functions`, which are the module's own. `registers` keeps a traced kernel launchable
 /// wherever the original is.
-pub fn traced(module: &Module, functions: &[&Function], registers: u32) -> String {
+pub fn traced(module: &Module, functions: &[&Function], registers: u32, noting: Noting) -> String {
     let mut edits = Edits::of(module);
     edits.declare(MARK);
     for entry in functions.iter().filter(|function| function.is_entry) {
         edits.set_bounds(entry, Bounds { max_registers: Some(registers), ..Bounds::default() });
         edits.remove_shared_spilling(entry);
     }
-    for instruction in functions.iter().flat_map(|function| module.instructions(function)) {
-        if let Some(marks) = marks(&instruction) {
-            edits.insert(instruction.span.start, marks);
+    for body in functions.iter().map(|function| Body::of(module, function)) {
+        for (at, instruction) in body.instructions.iter().enumerate() {
+            let marks = match noting {
+                Noting::ReadsAndWrites => access_marks(instruction),
+                Noting::Floats => float_marks(&body, at),
+            };
+            if let Some(marks) = marks {
+                edits.insert(instruction.span.start, marks);
+            }
         }
     }
     edits.apply()
 }
 
-fn marks(instruction: &Instruction) -> Option<String> {
-    const READ: u32 = 0;
-    const WRITE: u32 = 16;
+fn float_marks(body: &Body, at: usize) -> Option<String> {
+    let load =
+        Some(&body.instructions[at]).filter(|own| own.may_access_global() && own.name().starts_with("ld"))?;
+    let element = |(index, (bytes, is_float)): (u32, (u32, bool))| match is_float {
+        true => mark(load, index * bytes, bytes / 4, WRITE),
+        false => mark(load, index * bytes, (1 << bytes.min(16)) - 1, READ),
+    };
+    (0..).zip(body.loaded_elements(at)).map(element).collect()
+}
+
+fn access_marks(instruction: &Instruction) -> Option<String> {
     let is_async_copy = instruction.name() == "cp" && instruction.has("global") && !instruction.has("bulk");
     let (bytes, shifts): (u32, &[u32]) = match instruction.name() {
         "cp" if is_async_copy => (integer(instruction.operands().get(2)?)?.try_into().ok()?, &[READ]),
@@ -48,20 +75,20 @@ fn marks(instruction: &Instruction) -> Option<String> {
         "st" => (instruction.access_bytes()?, &[WRITE]),
         _ => (instruction.access_bytes()?, &[READ, WRITE]),
     };
-    let (base, offset) = instruction.addresses().last()?;
-    let mut text = String::new();
     // The widest access is 32 bytes, or two cells.
-    for (part, shift) in
-        (0..bytes.min(32)).step_by(16).flat_map(|part| shifts.iter().map(move |shift| (part, shift)))
-    {
-        text += &format!(
-            "{{ .reg .b64 regtune_address; mov.u64 regtune_address, {base}; \
-             add.s64 regtune_address, regtune_address, {offset}; \
-             {guard} call regtune_mark, (regtune_address, {mask}, {shift}); }}\n",
-            offset = offset.wrapping_add(part.into()),
-            guard = instruction.guard,
-            mask = (1_u32 << bytes.min(16)) - 1,
-        );
-    }
-    Some(text)
+    let parts =
+        (0..bytes.min(32)).step_by(16).flat_map(|part| shifts.iter().map(move |&shift| (part, shift)));
+    parts.map(|(part, shift)| mark(instruction, part, (1 << bytes.min(16)) - 1, shift)).collect()
+}
+
+/// Sets the bits of `mask` for the bytes from `part` of an access on.
+fn mark(access: &Instruction, part: u32, mask: u32, shift: u32) -> Option<String> {
+    let (base, offset) = access.addresses().last()?;
+    Some(format!(
+        "{{ .reg .b64 regtune_address; mov.u64 regtune_address, {base}; \
+         add.s64 regtune_address, regtune_address, {offset}; \
+         {guard} call regtune_mark, (regtune_address, {mask}, {shift}); }}\n",
+        offset = offset.wrapping_add(part.into()),
+        guard = access.guard,
+    ))
 }

@@ -53,7 +53,38 @@ pub struct Parameter {
     pub declaration: Range<usize>,
 }
 
+pub struct TemplateParameter {
+    pub name: usize,
+    pub is_type: bool,
+}
+
 impl SourceFile {
+    /// The `template <...>` that opens a head. It is empty if there is none.
+    pub fn template_clause(&self, head: &Range<usize>) -> Range<usize> {
+        let closes =
+            |&token: &usize| self.word(token) == ">" && self.name_before(token + 1) == Some(head.start);
+        let closing = head.clone().find(closes).filter(|_| self.word(head.start) == "template");
+        head.start..closing.map_or(head.start, |closing| closing + 1)
+    }
+
+    /// None if one has no name, or is a pack or a template.
+    pub fn template_parameters(&self, definition: &Definition) -> Option<Vec<TemplateParameter>> {
+        let clause = self.template_clause(&definition.head);
+        let parameter = |tokens: Range<usize>| {
+            let end = tokens.clone().find(|&token| self.word(token) == "=").unwrap_or(tokens.end);
+            let is_plain = !self.words(tokens.clone()).any(|word| matches!(word, "." | "template"));
+            let name = end
+                .checked_sub(1)
+                .filter(|&name| name > tokens.start && self.tokens[name].kind == Kind::Word)?;
+            let is_type = name == tokens.start + 1 && matches!(self.word(tokens.start), "class" | "typename");
+            is_plain.then_some(TemplateParameter { name, is_type })
+        };
+        self.split_at_commas(clause.start + 2..clause.end.saturating_sub(1), true)
+            .into_iter()
+            .map(parameter)
+            .collect()
+    }
+
     pub fn definition_at_line(&self, line: Line) -> Option<Definition> {
         let holds_line =
             |definition: &&Definition| self.lines(definition.head.start, definition.body.end).contains(&line);
@@ -68,7 +99,7 @@ impl SourceFile {
         }
     }
 
-    pub(super) fn head_before(&self, name: usize) -> Range<usize> {
+    pub fn head_before(&self, name: usize) -> Range<usize> {
         let ends_something_else = |&token: &usize| match self.word(token) {
             ";" | "{" | "}" => true,
             ":" => token > 0 && matches!(self.word(token - 1), "public" | "protected" | "private"),

@@ -21,6 +21,18 @@ impl SourceFile {
         text.chars().map(|character| u8::try_from(character).unwrap_or(b'?')).collect()
     }
 
+    /// A copy of the text of `tokens`, which is not empty, with some of them replaced.
+    pub fn text_with(&self, tokens: Range<usize>, replacement: impl Fn(usize) -> Option<String>) -> String {
+        let (mut text, mut copied) = (String::new(), self.tokens[tokens.start].span.start);
+        for token in tokens {
+            let span = self.tokens[token].span.clone();
+            text += &self.text[copied..span.start];
+            text += replacement(token).as_deref().unwrap_or(self.word(token));
+            copied = span.end;
+        }
+        text
+    }
+
     /// `tokens` is not empty.
     pub fn replace(&self, tokens: Range<usize>, text: impl Into<String>) -> EditSet {
         self.single(self.span(tokens), Change::Replace(text.into()))

@@ -3,6 +3,7 @@
 //! Tokens give the heads and braces of functions, and a tree gives what is inside a body. The
 //! compiler's line information says where to look, and every edit is compiled before it is used.
 
+mod constant;
 mod definition;
 mod edit_set;
 mod editing;
@@ -11,15 +12,20 @@ mod launch;
 mod loops;
 mod outline;
 mod position;
+mod preprocessor;
 mod tokens;
 mod tree;
+mod variables;
 
-pub use definition::{Definition, Parameter, Signature};
+pub use constant::constant_value;
+pub use definition::{Definition, Parameter, Signature, TemplateParameter};
 pub use edit_set::{EditSet, Overlap};
 pub use launch::LaunchSite;
 pub use position::{Line, Offset};
+pub use preprocessor::Macro;
 pub use tokens::{Kind, Token};
 pub use tree::{Node, NodeKind, Role, Unreadable};
+pub use variables::{Local, Mention};
 
 use outline::Outline;
 use std::ops::{Range, RangeInclusive};
@@ -35,6 +41,7 @@ pub struct SourceFile {
     partners: Vec<Option<usize>>,
     line_starts: Vec<usize>,
     outline: OnceLock<Outline>,
+    directives: OnceLock<preprocessor::Directives>,
 }
 
 impl SourceFile {
@@ -52,6 +59,7 @@ impl SourceFile {
             tokens,
             line_starts,
             outline: OnceLock::new(),
+            directives: OnceLock::new(),
         }
     }
 
@@ -71,6 +79,20 @@ impl SourceFile {
 
     pub fn has_word(&self, word: &str) -> bool {
         (0..self.tokens.len()).any(|token| self.word(token) == word)
+    }
+
+    pub fn words(&self, tokens: Range<usize>) -> impl Iterator<Item = &str> {
+        tokens.map(|token| self.word(token))
+    }
+
+    /// The word before a token; empty at the start.
+    pub fn word_before(&self, token: usize) -> &str {
+        self.word(token.wrapping_sub(1))
+    }
+
+    /// For messages: "solver.cu:12".
+    pub fn place(&self, token: usize) -> String {
+        position::describe(&self.path, &self.line(token))
     }
 
     /// `name`, with a number after it if the file uses it already.
@@ -146,7 +168,7 @@ impl SourceFile {
     }
 
     /// The name before `token`, passing over template arguments between them.
-    fn name_before(&self, token: usize) -> Option<usize> {
+    pub fn name_before(&self, token: usize) -> Option<usize> {
         let (mut at, mut depth) = (token.checked_sub(1)?, 0);
         while depth > 0 || self.word(at) == ">" {
             match self.word(at) {

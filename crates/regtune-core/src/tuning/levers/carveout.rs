@@ -28,6 +28,18 @@ impl Lever for Carveout {
             PERCENTAGES.into_iter().filter(|&percent| kernel.recording.carveout_percent != Some(percent));
         Offer::new(others.map(|percent| Edit::new(&Self, Choice::Number(percent))))
             .hindered(launch::hindrance(kernel))
+            .hindered(
+                (!launch::knows_instances(kernel))
+                    .then_some("its launch does not name the instance of its template"),
+            )
+            .hindered(
+                kernel
+                    .rules
+                    .uses
+                    .configured
+                    .as_ref()
+                    .map(|place| format!("the program sets its attributes at {place}")),
+            )
     }
 
     fn plan(&self, _: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {

@@ -4,6 +4,7 @@
 //! the arguments, and with the arguments themselves. So other values still give the right result.
 
 use crate::code::source::{Parameter, SourceFile};
+use crate::tuning::rules::templates;
 use crate::tuning::write::conditions;
 use crate::tuning::{
     Assembly, Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
@@ -28,7 +29,9 @@ impl Lever for Constants {
         let integers: Settings =
             constants.iter().filter(|(_, is_float)| !is_float).map(|(edit, _)| edit.clone()).collect();
         let all: Settings = constants.into_iter().map(|(edit, _)| edit).collect();
-        Offer::new([all, integers]).hindered(kernel.source.err())
+        Offer::new([all, integers])
+            .hindered(kernel.source.err())
+            .hindered(templates::in_kernel(kernel).err().map(|own| own.0))
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
@@ -47,12 +50,15 @@ impl Lever for Constants {
                 format!("decltype({name})({literal})")
             });
         }
-        let checks: Vec<String> =
-            names.iter().zip(&values).map(|(name, value)| format!("{name} == {value}")).collect();
+        let mut checks = Vec::from_iter(templates::write_in_kernel(kernel, plan)?);
+        checks.extend(names.iter().zip(&values).map(|(name, value)| format!("{name} == {value}")));
         let (check, condition) = (plan.guard(checks.join(" && ")), conditions::on_measured_gpu(kernel));
         let [declarations, names, values] = [declarations.join(", "), names.join(", "), values.join(", ")];
         let (body, indent) = (file.unused_name("body"), source.body_indent());
-        let opening = format!("{indent}auto {body} = [&]({declarations}) __attribute__((always_inline)) {{");
+        let opening = format!(
+            "{}{indent}auto {body} = [&]({declarations})\n#ifndef _MSC_VER\n{indent}__attribute__((always_inline))\n#endif\n{indent}{{",
+            keep_function_name(source, plan)?
+        );
         let closing = format!(
             "{indent}}};\n#if {condition}\n{indent}// The same code, compiled for the usual arguments.\n\
              {indent}if ({check}) return {body}({values});\n#endif\n{indent}{body}({names});"
@@ -73,6 +79,19 @@ impl Lever for Constants {
         let Choice::Argument { name, literal, .. } = choice else { return String::new() };
         format!("{name} == {literal}")
     }
+}
+
+/// In a lambda, `__func__` is "operator()". Returns the line that saves the kernel's own.
+fn keep_function_name(source: &KernelSource, plan: &mut Plan) -> Result<String, Hindrance> {
+    let KernelSource { file, definition, .. } = source;
+    let (name, mut line) = (file.unused_name("kernel_name"), String::new());
+    for token in
+        definition.body.clone().filter(|&token| matches!(file.word(token), "__func__" | "__FUNCTION__"))
+    {
+        plan.edit(file.replace(token..token + 1, &name))?;
+        line = format!("{}const auto &{name} = __func__;\n", source.body_indent());
+    }
+    Ok(line)
 }
 
 /// The edit for one argument, if it is a number that the kernel reads, and whether it is a float.

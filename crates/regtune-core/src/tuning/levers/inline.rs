@@ -1,14 +1,18 @@
 //! `__forceinline__` on device functions that are called, and `__noinline__` on large ones that
-//! are inlined several times. It assumes nothing.
+//! are inlined several times. A function on which its author wrote either is left alone.
 
 use crate::code::ptx::lines::Location;
 use crate::code::source::{Definition, Line};
+use crate::tuning::rules::templates;
 use crate::tuning::write::conditions;
 use crate::tuning::{Choice, Edit, Hindrance, Info, Kernel, Lever, Offer, Plan, Settings, Stage};
 
 /// A call costs more than it can save on a function that makes fewer instructions than this.
 const LEAST_INSTRUCTIONS: usize = 200;
 const MOST_OUTLINED: usize = 2;
+
+const DECISIONS: [&str; 5] =
+    ["__noinline__", "__forceinline__", "noinline", "always_inline", "__inline_hint__"];
 
 pub struct Inline;
 
@@ -23,6 +27,10 @@ impl Lever for Inline {
             let file = source.numbered.get(&at.0).filter(|_| !source.shared_with_others(at))?;
             let definition =
                 file.definition_at_line(Line(at.1)).filter(|definition| *definition != source.definition)?;
+            let is_decided = !conditions::attributes(file, &definition.head, &DECISIONS).is_empty();
+            if is_decided && kernel.rules.are_applied {
+                return None;
+            }
             Some(Edit::new(
                 &Self,
                 Choice::Function {
@@ -65,6 +73,7 @@ impl Lever for Inline {
         inlined.sort();
         let outlined = inlined.into_iter().take(MOST_OUTLINED).map(|(_, edit)| Settings::from(edit));
         Offer::new([force_all].into_iter().chain(outlined))
+            .hindered(kernel.rules.has_unmeasured_instances.then_some(templates::UNMEASURED))
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {

@@ -6,6 +6,7 @@ mod inline;
 pub mod registers;
 mod restrict;
 mod rounding;
+mod second_kernel;
 mod shape;
 mod shared_spilling;
 mod unroll;
@@ -17,6 +18,7 @@ pub use inline::Inline;
 pub use registers::Registers;
 pub use restrict::Restrict;
 pub use rounding::{FastMath, FloatLiterals, Reciprocals};
+pub use second_kernel::SecondKernel;
 pub use shape::Shape;
 pub use shared_spilling::{SHARED_SPILLING_STATEMENT, SharedSpilling};
 pub use unroll::Unroll;
@@ -38,4 +40,5 @@ pub static LEVERS: &[&dyn Lever] = &[
     &Reciprocals,
     &FloatLiterals,
     &FastMath,
+    &SecondKernel,
 ];

@@ -1,7 +1,9 @@
 //! Register caps and launch bounds.
 //!
-//! Every limit leaves room for the largest block that the program launched.
+//! A limit leaves room for every block that the kernel may be given. One that would not goes to a
+//! second kernel. The author's own `__launch_bounds__` keep their first and third argument.
 
+use super::SecondKernel;
 use crate::code::ptx::Bounds;
 use crate::code::ptxas_options::{MAX_REGISTERS, OVERRIDE_DIRECTIVES, PtxasOption};
 use crate::hardware::arch::Limits;
@@ -10,12 +12,13 @@ use crate::hardware::shape::Dim3;
 use crate::measure::capture::Language;
 use crate::tuning::kernel::Usage;
 use crate::tuning::language::limits_in;
+use crate::tuning::rules::templates;
+use crate::tuning::write::head::NewLimit;
 use crate::tuning::write::{LIMIT_ASSUMPTION, conditions};
 use crate::tuning::{
     Assembly, Choice, Hindrance, Info, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, Stage,
 };
 
-const ATTRIBUTES: [&str; 2] = ["__launch_bounds__", "__maxnreg__"];
 const LANGUAGES: &[Language] = &[Language::Cuda, Language::Cupy, Language::Triton, Language::Numba];
 
 pub struct Registers;
@@ -26,39 +29,55 @@ impl Lever for Registers {
     }
 
     fn offer(&self, kernel: &Kernel, base: &Settings) -> Offer {
-        Offer::new(limits_in(kernel.language, limit_choices(kernel.limits, &kernel.usage, base.block())))
+        let with_room_for = |largest_threads| {
+            let usage = Usage { largest_threads, ..kernel.usage };
+            limits_in(kernel.language, limit_choices(kernel.limits, &usage, base.block()))
+        };
+        let mut choices = with_room_for(kernel.declared_threads().unwrap_or(kernel.needed_threads()));
+        choices.retain(|choice| choice.limit().is_some_and(|limit| obstacle(kernel, limit).is_none()));
+        if kernel.declared_threads().is_none() && SecondKernel::hindrance(kernel).is_none() {
+            let narrow = with_room_for(kernel.usage.largest_threads);
+            let is_roomier = |choice: &&Settings| match choice.limit() {
+                Some(cap @ Limit::MaxRegisters(_)) => obstacle(kernel, cap).is_some(),
+                _ => false,
+            };
+            choices.extend(narrow.iter().filter(is_roomier).map(SecondKernel::beside));
+        }
+        Offer::new(choices)
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
         let (source, limit) = (kernel.source?, choices[0].limit().ok_or("it is no limit")?);
+        let is_second = plan.settings.uses(&SecondKernel);
+        if let Some(reason) =
+            obstacle(kernel, limit).filter(|_| !is_second || kernel.declared_threads().is_some())
+        {
+            return Err(reason.into());
+        }
         let condition = match limit {
             Limit::MaxRegisters(_) => conditions::since_toolkit(&conditions::on_measured_gpu(kernel), 12, 4),
             _ => conditions::on_measured_gpu(kernel),
         };
-        let (head, new) = (&source.definition.head, attributes(bounds(limit)).next());
-        plan.edit(conditions::replace_attribute(
-            &source.file,
-            head,
-            &ATTRIBUTES,
-            new.as_deref(),
-            &condition,
-        )?)?;
-        // Bounds on a declaration would conflict with the new ones.
-        for (file, declaration, _) in source.declarations().filter(|(.., is_own)| *is_own) {
-            plan.edit(conditions::replace_attribute(
-                file,
-                &declaration.head,
-                &ATTRIBUTES,
-                None,
-                &condition,
-            )?)?;
-        }
-        if limits_blocks(limit, kernel.limits) {
+        let attribute = match limit {
+            Limit::LaunchBounds { threads, min_blocks } => {
+                let is_measured = if is_second { None } else { templates::write_in_kernel(kernel, plan)? };
+                Some(written_bounds(kernel, [threads, min_blocks], is_measured))
+            }
+            _ => attributes(bounds(limit)).next(),
+        };
+        if !is_second
+            && kernel.declared_threads().is_none()
+            && !fits(limit, kernel.most_threads, kernel.limits)
+        {
             let regrouped = plan.settings.block().map_or(0, |block| block.volume() as u32);
-            let threads = kernel.usage.largest_threads.max(regrouped);
-            plan.assume(format!("{LIMIT_ASSUMPTION} blocks of at most {threads} threads."));
+            plan.assume(format!(
+                "{LIMIT_ASSUMPTION} blocks of at most {} threads.",
+                kernel.needed_threads().max(regrouped)
+            ));
         }
-        remove_spilling(source, &condition, plan)
+        remove_spilling(source, &condition, plan)?;
+        plan.head.limit = Some(NewLimit { attribute, condition });
+        Ok(())
     }
 
     fn estimate(&self, choices: &[&Choice], assembly: &mut Assembly) {
@@ -81,6 +100,7 @@ impl Lever for Registers {
 pub fn limit_choices(limits: &Limits, usage: &Usage, new_block: Option<Dim3>) -> Vec<Settings> {
     let block = Block {
         threads: new_block.map_or(usage.block.threads, |block| block.volume() as u32),
+        registers: Block::default().registers,
         ..usage.block
     };
     let largest = Block { threads: usage.largest_threads.max(block.threads), ..block };
@@ -103,14 +123,81 @@ fn steps(limits: &Limits, block: &Block) -> impl Iterator<Item = (u32, u32)> {
         .filter_map(move |blocks| Some((blocks, cap(blocks).filter(|&own| cap(blocks + 1) != Some(own))?)))
 }
 
-/// Whether some block that the hardware allows may not launch under the limit.
-fn limits_blocks(limit: Limit, limits: &Limits) -> bool {
-    let largest = Block { threads: limits.max_threads_per_block, ..Block::default() };
+/// Whether the limit lets a block of this size launch. Without one, only the compiled kernel tells.
+fn fits(limit: Limit, threads: u32, limits: &Limits) -> bool {
     match limit {
-        Limit::MaxRegisters(cap) => Some(cap) > register_cap(limits, &largest, 1),
-        Limit::LaunchBounds { threads, .. } => threads < largest.threads,
+        Limit::MaxRegisters(cap) => {
+            Some(cap) <= register_cap(limits, &Block { threads, ..Block::default() }, 1)
+        }
+        Limit::LaunchBounds { threads: bound, .. } => bound >= threads,
         Limit::Removed => true,
     }
+}
+
+/// Why the limit cannot be given to the kernel itself.
+fn obstacle(kernel: &Kernel, limit: Limit) -> Option<&'static str> {
+    let is_bounds = matches!(limit, Limit::LaunchBounds { .. });
+    if kernel.source.is_err() {
+        None
+    } else if kernel
+        .declared_threads()
+        .is_some_and(|threads| !is_bounds || !fits(limit, threads, kernel.limits))
+    {
+        Some("its author's __launch_bounds__ would be lost")
+    } else if kernel.declared_threads().is_some() && declared_arguments(kernel).is_empty() {
+        Some("its __launch_bounds__ come from a macro")
+    } else if kernel.rules.has_unmeasured_instances
+        && (!is_bounds
+            || kernel.entry().bounds.max_registers.is_some()
+            || templates::in_kernel(kernel).is_err())
+    {
+        // Only bounds have a value that means none.
+        Some(templates::UNMEASURED)
+    } else {
+        (!fits(limit, kernel.needed_threads(), kernel.limits))
+            .then_some("a larger block could no longer be launched")
+    }
+}
+
+/// Those of the author's `__launch_bounds__`, as they are written.
+fn declared_arguments<'a>(kernel: &Kernel<'a>) -> Vec<&'a str> {
+    let Some(source) = kernel.source.ok().filter(|_| kernel.declared_threads().is_some()) else {
+        return Vec::new();
+    };
+    let own_declarations =
+        source.declarations().filter(|(.., is_own)| *is_own).map(|(file, own, _)| (file, own.head));
+    let heads = [(&*source.file, source.definition.head.clone())].into_iter().chain(own_declarations);
+    for (file, head) in heads {
+        // After an earlier patch, the author's are the last.
+        let found = conditions::attributes(file, &head, &["__launch_bounds__"]);
+        let is_ambiguous = found.len() > 1 && !source.was_tuned();
+        if let Some(bounds) = found.last().filter(|_| !is_ambiguous) {
+            let arguments = file.split_at_commas(bounds.start + 2..bounds.end - 1, false);
+            return arguments.into_iter().filter(|own| !own.is_empty()).map(|own| file.text(own)).collect();
+        }
+    }
+    Vec::new()
+}
+
+/// `is_measured` keeps the new values to some instances. For the others, 0 means no bound.
+fn written_bounds(kernel: &Kernel, [threads, min_blocks]: [u32; 2], is_measured: Option<String>) -> String {
+    let declared = declared_arguments(kernel);
+    let is_widened =
+        kernel.declared_threads() != Some(threads) || kernel.source.is_ok_and(KernelSource::was_tuned);
+    let threads = match declared.first() {
+        None => threads.to_string(),
+        Some(own) if is_widened => format!("(({own}) > {threads} ? ({own}) : {threads})"),
+        Some(own) => (*own).into(),
+    };
+    let mut arguments = vec![threads, min_blocks.to_string()];
+    for (index, new) in arguments.iter_mut().enumerate() {
+        let old = declared.get(index).copied().unwrap_or("0");
+        if let Some(condition) = is_measured.as_ref().filter(|_| new != old) {
+            *new = format!("{condition} ? {new} : {old}");
+        }
+    }
+    arguments.extend(declared.iter().skip(2).map(|own| (*own).into()));
+    format!("__launch_bounds__({})", arguments.join(", "))
 }
 
 /// Spilling to shared memory was chosen for the old limit.

@@ -1,15 +1,22 @@
 //! `__restrict__` on pointer parameters, which frees loads to move and opens the read-only cache.
 //!
-//! It is safe if nothing that is written is also reached another way, in any launch of the run.
-//! The compiler also takes it to mean that no other thread writes there, and moves such accesses
-//! across barriers. So a kernel that synchronises gets it only on what it never writes.
+//! It is safe if nothing that is written is also reached another way. Either the source shows that
+//! for every launch, or the launch checks it and falls back on the old kernel.
+//!
+//! The compiler also takes it to mean that nobody else writes there, and moves accesses across
+//! whatever orders them. So a kernel that waits for other blocks or kernels gets none, and one with
+//! barriers gets it only on what it never writes.
 
+use super::SecondKernel;
 use crate::code::ptx::{Effects, Facts};
+use crate::tuning::rules::overlap::{self, Pointers};
 use crate::tuning::{
     Assembly, Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
 };
 
 const ASSUMPTION: &str = "__restrict__ assumes that a buffer which is written overlaps no other argument.";
+
+const SYNCHRONISING: Effects = Effects::BARRIER.union(Effects::WARP);
 
 pub struct Restrict;
 
@@ -23,18 +30,30 @@ impl Lever for Restrict {
             Ok(source) => !unrestricted(kernel, source).is_empty(),
             Err(_) => !kernel.facts().pointer_use().read_only_loads.is_empty(),
         };
-        Offer::new(has_work.then(|| Edit::on(&Self)))
-            .hindered(danger(kernel))
-            .hindered(kernel.unseen_instances())
-            .hindered(kernel.source.err())
+        if !has_work {
+            return Offer::default().hindered(observed_danger(kernel));
+        }
+        let plain = Settings::from(Edit::on(&Self));
+        match check_at_launch(kernel) {
+            Ok(None) => Offer::new([plain]),
+            Ok(Some(_)) => Offer::new([SecondKernel::beside(&plain)]),
+            Err(Hindrance(reason)) => Offer::new([plain]).hindered(Some(reason)),
+        }
     }
 
     fn plan(&self, kernel: &Kernel, _: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
-        let source = kernel.source?;
-        for (_, name) in unrestricted(kernel, source) {
-            plan.edit(source.file.prefix(name, "__restrict__ "))?;
+        plan.head.restricted =
+            unrestricted(kernel, kernel.source?).into_iter().map(|(_, name)| name).collect();
+        if !plan.is_for_patch() {
+            return Ok(());
         }
-        plan.assume(ASSUMPTION);
+        match check_at_launch(kernel)? {
+            None => plan.assume(ASSUMPTION),
+            Some(_) if !plan.settings.uses(&SecondKernel) => {
+                return Err("its arguments may overlap in another run".into());
+            }
+            Some(pointers) => plan.launch.apart = Some(pointers).filter(|own| !own.written.is_empty()),
+        }
         Ok(())
     }
 
@@ -51,11 +70,41 @@ impl Lever for Restrict {
     }
 }
 
-fn danger(kernel: &Kernel) -> Option<String> {
+/// The pointers that a launch must check before it takes a second kernel. None if that is not needed.
+fn check_at_launch(kernel: &Kernel) -> Result<Option<Pointers>, Hindrance> {
+    if let Some(reason) = observed_danger(kernel).or_else(|| ordering(kernel)) {
+        return Err(Hindrance(reason));
+    }
+    let source = kernel.source?;
+    if !kernel.rules.are_applied {
+        return Ok(None);
+    }
+    let pointers = overlap::pointers(kernel, source)?;
+    if !kernel.rules.has_unmeasured_instances && overlap::are_always_apart(kernel, source, &pointers) {
+        return Ok(None);
+    }
+    match SecondKernel::hindrance(kernel) {
+        Some(reason) => Err(Hindrance(format!("another launch may pass buffers that overlap, and {reason}"))),
+        None => Ok(Some(pointers)),
+    }
+}
+
+fn ordering(kernel: &Kernel) -> Option<String> {
+    if kernel.rules.are_applied && kernel.reached_instances().any(Facts::waits_for_others) {
+        return Some(
+            "it may wait for what another block or kernel writes, and the loads could move above that wait"
+                .into(),
+        );
+    }
+    let synchronises = kernel.reached_instances().all(|own| own.effects.intersects(SYNCHRONISING));
+    kernel.rules.switches.hidden_ordering(synchronises)
+}
+
+fn observed_danger(kernel: &Kernel) -> Option<String> {
     let Some(arguments) = &kernel.arguments else {
         return Some("the arguments of some launches were not seen".into());
     };
-    let uses: Vec<_> = kernel.instances.iter().map(Facts::pointer_use).collect();
+    let uses: Vec<_> = kernel.reached_instances().map(Facts::pointer_use).collect();
     let is_written = |parameter| uses.iter().any(|used| used.written.contains(parameter));
     if let Some(&(first, second)) =
         arguments.overlapping.iter().find(|(first, second)| is_written(first) || is_written(second))
@@ -77,10 +126,11 @@ fn danger(kernel: &Kernel) -> Option<String> {
 
 /// The pointer parameters to restrict, each with the token of its name.
 fn unrestricted(kernel: &Kernel, source: &KernelSource) -> Vec<(usize, usize)> {
-    let synchronises =
-        |own: &&Facts| own.effects.intersects(Effects::BARRIER | Effects::WARP | Effects::ORDERING);
-    let uses: Vec<_> = kernel.instances.iter().filter(synchronises).map(Facts::pointer_use).collect();
-    let carries_messages = |parameter| uses.iter().any(|used| used.written.contains(&parameter));
+    let synchronises = kernel.reached_instances().any(|own| own.effects.intersects(SYNCHRONISING));
+    let mut messages: Vec<usize> =
+        kernel.reached_instances().flat_map(|own| own.pointer_use().written).collect();
+    messages.extend(overlap::pointers(kernel, source).into_iter().flat_map(|own| own.written));
+    messages.retain(|_| synchronises);
     let file = &source.file;
     let parameters = file.parameters(&source.definition).into_iter().enumerate();
     let is_bare_pointer = |name: usize| {
@@ -88,6 +138,6 @@ fn unrestricted(kernel: &Kernel, source: &KernelSource) -> Vec<(usize, usize)> {
     };
     parameters
         .filter_map(|(index, parameter)| Some((index, parameter?.name)))
-        .filter(|&(index, name)| is_bare_pointer(name) && !carries_messages(index))
+        .filter(|&(index, name)| is_bare_pointer(name) && !messages.contains(&index))
         .collect()
 }

@@ -2,6 +2,7 @@
 //! the fast math intrinsics. They are tried only under a tolerance, and only in the kernel's body.
 
 use crate::code::source::{EditSet, Kind, Unreadable};
+use crate::tuning::rules::templates;
 use crate::tuning::{
     Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
 };
@@ -76,12 +77,22 @@ type Edits = fn(&Kernel, &KernelSource) -> Vec<EditSet>;
 
 fn offer(lever: &'static dyn Lever, kernel: &Kernel, edits: Edits) -> Offer {
     let has_work = kernel.source.is_ok_and(|source| !edits(kernel, source).is_empty());
-    Offer::new(has_work.then(|| Edit::on(lever))).hindered(kernel.unseen_instances())
+    Offer::new(has_work.then(|| Edit::on(lever)))
+        .hindered(kernel.rules.has_unmeasured_instances.then_some(templates::UNMEASURED))
+        .hindered(kernel.rules.switches.hidden_doubles())
 }
 
 fn write(kernel: &Kernel, plan: &mut Plan, edits: Edits) -> Result<(), Hindrance> {
     plan.assume("Its results are rounded differently from the plain formulas'.");
     plan.edit(EditSet::merged(edits(kernel, kernel.source?))?)
+}
+
+/// Those of the body that are under no `#if`, and so were surely measured.
+fn certain_tokens(KernelSource { file, definition, .. }: &KernelSource) -> impl Iterator<Item = usize> {
+    definition
+        .body
+        .clone()
+        .filter(|&token| file.condition_depth(token) == file.condition_depth(definition.name))
 }
 
 fn is_float_code(kernel: &Kernel, KernelSource { file, definition, .. }: &KernelSource) -> bool {
@@ -91,7 +102,7 @@ fn is_float_code(kernel: &Kernel, KernelSource { file, definition, .. }: &Kernel
 }
 
 fn float_literals(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
-    let KernelSource { file, definition, .. } = source;
+    let file = &source.file;
     if !is_float_code(kernel, source) {
         return Vec::new();
     }
@@ -101,15 +112,15 @@ fn float_literals(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
         let fits = word.parse::<f64>().is_ok_and(|number| number == 0.0 || (number as f32).is_normal());
         file.tokens[token].kind == Kind::Number && word.contains(['.', 'e', 'E']) && fits
     };
-    definition.body.clone().filter(is_double).map(|token| file.suffix(token, "f")).collect()
+    certain_tokens(source).filter(is_double).map(|token| file.suffix(token, "f")).collect()
 }
 
 fn intrinsics(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
-    let KernelSource { file, definition, .. } = source;
+    let file = &source.file;
     // In float code the plain names are overloads of the same functions.
     let has_overloads = is_float_code(kernel, source);
     let mut edits = Vec::new();
-    for token in definition.body.clone() {
+    for token in certain_tokens(source) {
         let word = file.word(token);
         let is_call = file.word(token + 1) == "(" && !matches!(file.word(token - 1), "." | "->" | "::");
         let is_named = |name: &&str| *name == word || has_overloads && name.strip_suffix('f') == Some(word);
@@ -138,11 +149,11 @@ fn unreadable_division(kernel: &Kernel) -> Option<String> {
 /// Each `/` with its divisor, where that is made of floating-point arguments and numbers. An error
 /// stands for a division that may be one.
 fn uniform_divisions(kernel: &Kernel, source: &KernelSource) -> Vec<Result<Range<usize>, Unreadable>> {
-    let KernelSource { file, definition, .. } = source;
+    let file = &source.file;
     let floats = float_parameters(kernel, source);
     let mut divisions = Vec::new();
     let mut done_until = 0;
-    for slash in definition.body.clone().filter(|&token| file.word(token) == "/") {
+    for slash in certain_tokens(source).filter(|&token| file.word(token) == "/") {
         if slash < done_until {
             continue;
         }

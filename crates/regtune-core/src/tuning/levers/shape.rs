@@ -9,6 +9,7 @@ use crate::code::ptx::facts::Dimension;
 use crate::hardware::shape::Dim3;
 use crate::measure::capture::Recording;
 use crate::tuning::launch::Regrouping;
+use crate::tuning::write::head::ALWAYS_FITTING_THREADS;
 use crate::tuning::write::launch;
 use crate::tuning::{Choice, Edit, Hindrance, Info, Kernel, Lever, Limit, Offer, Plan, Settings, Stage};
 
@@ -29,18 +30,26 @@ impl Lever for Shape {
         let Recording { shape, arguments, .. } = kernel.recording;
         let mut blocks = candidates(&dimensions, shape.grid.into(), shape.block.into());
         blocks.retain(|&block| regrouping(kernel, &dimensions, block).apply(*shape, arguments).is_some());
+        if !launch::knows_instances(kernel) {
+            blocks.retain(|block| block.volume() <= ALWAYS_FITTING_THREADS.into());
+        }
         let choice = |block: Dim3| {
             let mut edits = vec![Edit::new(&Self, Choice::Block(block))];
-            let threads = (block.volume() as u32).max(kernel.usage.largest_threads);
+            let threads = (block.volume() as u32).max(kernel.needed_threads());
             if kernel.entry().bounds.max_threads.is_some_and(|bound| bound < threads) {
                 edits.push(Limit::LaunchBounds { threads, min_blocks: 1 }.into());
             }
             Settings::from_iter(edits)
         };
-        Offer::new(blocks.into_iter().map(choice)).hindered(launch::hindrance(kernel))
+        Offer::new(blocks.into_iter().map(choice))
+            .hindered(launch::hindrance(kernel))
+            .hindered(kernel.rules.switches.hidden_use_of_block())
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
+        if let Some(reason) = kernel.rules.switches.hidden_use_of_block().filter(|_| plan.is_for_patch()) {
+            return Err(Hindrance(reason));
+        }
         let dimensions = dimensions(kernel)?;
         plan.launch.regrouping = choices[0].block().map(|block| regrouping(kernel, &dimensions, block));
         Ok(())
@@ -51,21 +60,26 @@ impl Lever for Shape {
     }
 }
 
-/// What holds for every instance, since a launch site cannot tell which it runs.
+/// What holds for every instance, that the edit reaches.
 fn dimensions(kernel: &Kernel) -> Result<[Dimension; 3], &'static str> {
     let Recording { cooperative, cluster, .. } = kernel.recording;
     if *cooperative || cluster.is_some() || kernel.entry().bounds.required_threads.is_some() {
         return Err("its launch fixes the block");
     }
     let mut dimensions = kernel.facts().regrouping()?;
-    for instance in &kernel.instances {
+    for instance in kernel.reached_instances() {
         for (own, other) in dimensions.iter_mut().zip(instance.regrouping()?) {
             own.is_free &= other.is_free;
             own.extent.take_if(|extent| Some(*extent) != other.extent);
         }
     }
     for dimension in &mut dimensions {
-        dimension.extent.take_if(|extent| !launch::can_repeat_argument(kernel, extent.parameter));
+        let switches = &kernel.rules.switches;
+        dimension.extent.take_if(|extent| {
+            let has_number = extent.parameter.is_none() || extent.offset != 0;
+            let may_differ = switches.may_hide_bounds_check() || has_number && switches.may_hide_numbers();
+            may_differ || !launch::can_repeat_argument(kernel, extent.parameter)
+        });
     }
     Ok(dimensions)
 }

@@ -1,6 +1,7 @@
 //! `#pragma unroll` on the innermost loops that the compiler left as loops. It assumes nothing.
 
-use crate::code::source::Line;
+use crate::code::source::{Line, SourceFile};
+use crate::tuning::rules::templates;
 use crate::tuning::write::conditions;
 use crate::tuning::{Choice, Edit, Hindrance, Info, Kernel, Lever, Offer, Plan, Settings, Stage};
 
@@ -20,22 +21,25 @@ impl Lever for Unroll {
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
         let Ok(source) = kernel.source else { return Offer::default() };
-        let (mut loops, mut unreadable) = (Vec::new(), None);
+        let (mut loops, mut hindrance) = (Vec::new(), None);
         for (at, instructions) in kernel.facts().innermost_loops() {
             let Some(file) = source.numbered.get(&at.0).filter(|_| !source.shared_with_others(at)) else {
                 continue;
             };
             match file.loop_tested_at(Line(at.1)) {
+                Ok(Some(keyword)) if !stays_in_measured(kernel, file, keyword) => {
+                    hindrance = hindrance.or(Some(templates::UNMEASURED.into()))
+                }
                 Ok(Some(keyword)) => {
                     let (name, Line(line)) = (file.path.file_name().unwrap_or_default(), file.line(keyword));
                     loops.push(((at.0, line), format!("{}:{line}", name.display()), instructions));
                 }
                 Ok(None) => {}
-                Err(error) => unreadable = unreadable.or(Some(error)),
+                Err(error) => hindrance = hindrance.or(Some(error.to_string())),
             }
         }
         if loops.is_empty() {
-            return Offer::default().hindered(unreadable.map(|error| error.to_string()));
+            return Offer::default().hindered(hindrance);
         }
         loops.dedup_by_key(|(at, ..)| *at);
         loops.sort_by_key(|&(.., instructions)| std::cmp::Reverse(instructions));
@@ -55,7 +59,11 @@ impl Lever for Unroll {
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
-        let (source, condition) = (kernel.source?, conditions::on_measured_gpu(kernel));
+        let (source, mut condition) = (kernel.source?, conditions::on_measured_gpu(kernel));
+        let is_measured = templates::write_in_kernel(kernel, plan)?;
+        if is_measured.is_some() {
+            condition += " && defined(__NVCC_DIAG_PRAGMA_SUPPORT__)";
+        }
         for choice in choices {
             let Choice::Loop { at: (file, line), factor, .. } = choice else { continue };
             let file = &source.numbered[file];
@@ -63,10 +71,20 @@ impl Lever for Unroll {
             let old = Some(keyword - 1).filter(|&token| {
                 file.directive_name(token) == "pragma" && file.word(token).contains("unroll")
             });
+            let pragma = match &is_measured {
+                None => format!("#pragma unroll {factor}"),
+                // nvcc ignores a factor of 0, with a warning.
+                Some(is_measured) => {
+                    format!(
+                        "#pragma nv_diag_suppress 20168\n{}#pragma unroll {is_measured} ? {factor} : 0",
+                        file.indent(keyword)
+                    )
+                }
+            };
             let lines = conditions::either(
                 &condition,
                 file.indent(old.unwrap_or(keyword)),
-                Some(&format!("#pragma unroll {factor}")),
+                Some(&pragma),
                 old.map(|token| file.word(token)),
             );
             let edit = match old {
@@ -83,4 +101,12 @@ impl Lever for Unroll {
         let Choice::Loop { place, factor, .. } = choice else { return String::new() };
         format!("unroll {factor} at {place}")
     }
+}
+
+/// Whether a pragma on this loop can be kept from the instances that were not measured.
+fn stays_in_measured(kernel: &Kernel, file: &SourceFile, keyword: usize) -> bool {
+    let is_in_body =
+        kernel.source.is_ok_and(|own| own.file.path == file.path && own.definition.body.contains(&keyword));
+    let has_pragma = file.directive_name(keyword - 1) == "pragma";
+    templates::in_kernel(kernel).is_ok_and(|condition| condition.is_none() || is_in_body && !has_pragma)
 }

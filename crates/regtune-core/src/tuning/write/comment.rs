@@ -3,7 +3,7 @@
 use crate::code::source::EditSet;
 use crate::tuning::{Hindrance, Kernel, KernelSource, Plan};
 
-const SIGNATURE: &str = "Tuned by regtune on";
+pub const SIGNATURE: &str = "Tuned by regtune on";
 
 /// How the assumption of a register limit starts.
 pub const LIMIT_ASSUMPTION: &str = "The register limit assumes";

@@ -2,6 +2,8 @@
 
 mod comment;
 pub mod conditions;
+pub mod head;
 pub mod launch;
+pub mod second_kernel;
 
-pub use comment::{LIMIT_ASSUMPTION, comment};
+pub use comment::{LIMIT_ASSUMPTION, SIGNATURE, comment};

@@ -71,12 +71,18 @@ fn check(bytes: &[u8]) {
     for definition in file.definitions() {
         check_function(&file, definition);
     }
+    for token in 0..file.tokens.len() {
+        let _ = (file.mention(token), file.locals(token), file.condition_depth(token));
+        let _ =
+            regtune_core::code::source::constant_value(&[], &file, token..file.tokens.len().min(token + 4));
+    }
     for site in file.launch_sites("blur") {
-        assert!(site.statement.end <= file.tokens.len());
+        assert!(site.statement.clone().is_none_or(|statement| statement.end <= file.tokens.len()));
+        let _ = (file.template_arguments(&site), file.callee_around(site.name));
         assert!(
             site.arguments.iter().all(|argument| !file.is_pure(argument.clone()) || !argument.is_empty())
         );
-        assert!(file.edited(&file.insert(file.preamble_end(site.statement.start), "@")).contains(&b'@'));
+        assert!(file.edited(&file.insert(file.preamble_end(site.kernel.start), "@")).contains(&b'@'));
     }
 }
 

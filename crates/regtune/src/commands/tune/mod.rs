@@ -47,6 +47,18 @@ pub struct Arguments {
     /// Write the edits as a diff for `patch -p1`
     #[arg(long, value_name = "FILE")]
     patch: Option<PathBuf>,
+    /// Another run of the program, as a shell command. Its launches count too, and the patch must keep its results
+    #[arg(long, value_name = "CMD", conflicts_with_all = ["shard", "merge"])]
+    also: Vec<String>,
+    /// The project's own tests, which the patched build must pass
+    #[arg(long, value_name = "CMD", requires = "build", conflicts_with = "shard")]
+    check: Option<String>,
+    /// For testing regtune: leave out these proofs
+    #[arg(long, value_delimiter = ',', hide = true)]
+    skip_proofs: Vec<tune::Proof>,
+    /// For testing regtune: patch with every lever, whether it gains or not
+    #[arg(long, hide = true)]
+    force_edits: bool,
     /// Write the results as JSON, for `regtune check --tuned` and `regtune diff`
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
@@ -92,7 +104,7 @@ pub struct Arguments {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// The program and its arguments. It runs twice, and once more to prove a patch
+    /// The program and its arguments. It runs twice, and again to prove a patch
     #[arg(last = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
@@ -137,19 +149,24 @@ impl Arguments {
         self.input.as_deref().filter(|input| is_source(input) && !input.is_dir())
     }
 
+    /// Of all commands that run the program, whose files a copy of the project must hold.
+    fn words(&self) -> Vec<OsString> {
+        self.command.iter().cloned().chain(self.also.iter().chain(&self.check).map(OsString::from)).collect()
+    }
+
     fn options(&self) -> Result<tune::Options> {
         let is_allowed = |lever: &dyn Lever| lever.info().is_exact || self.tolerance.is_some();
         if let Some(lever) = self.only.iter().find(|&&lever| !is_allowed(lever)) {
             bail!("{} changes rounding, so it needs --tolerance", lever.info().name);
         }
         let is_on = |lever: &&'static dyn Lever| {
-            (self.only.is_empty() || self.only.contains(lever))
+            (self.only.is_empty() || self.only.contains(lever) || !lever.info().has_gain)
                 && !self.without.contains(lever)
                 && is_allowed(*lever)
         };
         let levers: Vec<_> = LEVERS.iter().copied().filter(is_on).collect();
         ensure!(
-            levers.iter().any(|lever| !lever.info().needs_limit),
+            levers.iter().any(|lever| lever.info().has_gain && !lever.info().needs_limit),
             "no lever is left to try; shared-spilling works only beside registers"
         );
         let cache = match self.cache {
@@ -164,6 +181,9 @@ impl Arguments {
             tolerance: self.tolerance,
             budget: self.budget,
             against_itself: self.against_itself,
+            check: self.check.clone(),
+            skipped_proofs: self.skip_proofs.clone(),
+            forces_edits: self.force_edits,
         })
     }
 
@@ -180,6 +200,7 @@ impl Arguments {
             "{0} is not a capture folder. To tune a program, write: regtune tune -- {0}",
             folder.display()
         );
+        ensure!(self.also.is_empty(), "--also needs the program itself after --, not a capture");
         ensure!(self.command.is_empty(), "give either a capture or a program after --, not both");
         let capture = Capture::open_busiest(folder)?;
         if self.merge { Ok(()) } else { capture.check_contents() }.map(|()| Some(capture))
@@ -189,7 +210,28 @@ impl Arguments {
     fn program(&self, built: &Built) -> Program {
         let own = built.project.as_ref().and_then(Project::built_program);
         let command = own.map(OsString::from).into_iter().chain(self.command.clone()).collect();
-        self.running.program(command, built.sandbox.clone())
+        let is_compared = built.project.as_ref().is_some_and(Project::can_build);
+        Program { is_compared, ..self.running.program(command, built.sandbox.clone()) }
+    }
+
+    /// The program of `app.cu` is called `./app` there.
+    fn other_program(&self, built: &Built, command: &str) -> Result<Program> {
+        let mut command = command.to_owned();
+        if let Some(own) = built.project.as_ref().and_then(Project::built_program) {
+            let name = format!("./{}", own.file_name().unwrap_or_default().display());
+            ensure!(
+                command.split_whitespace().any(|word| word == name),
+                "--also must run the program as {name}"
+            );
+            let path = shlex::try_quote(&own.to_string_lossy())?.into_owned();
+            let words = command.split(' ').map(|word| if word == name { &path } else { word });
+            command = words.collect::<Vec<_>>().join(" ");
+        }
+        Ok(Program {
+            command: vec!["sh".into(), "-c".into(), command.into()],
+            reads_input: false,
+            ..self.program(built)
+        })
     }
 }
 
@@ -222,7 +264,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let gpu = device::numbered(&devices, arguments.device.unwrap_or(0))?;
     let toolkit = Toolkit::locate(arguments.toolkit.as_deref())?;
     let built = match source {
-        Some(source) => source.build(gpu.arch, &toolkit, &arguments.command, arguments.patch.is_some())?,
+        Some(source) => source.build(gpu.arch, &toolkit, &arguments.words(), arguments.patch.is_some())?,
         None => Built::default(),
     };
     let toolkit = toolkit.preferring(built.project.as_ref().and_then(Project::toolkit));
@@ -244,7 +286,15 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         (None, ..) => {
             let program = arguments.program(&built);
             let scratch = program.scratch_folder()?;
-            tuner.tune_program(&mut Runner::new(&program, gpu, &toolkit.cupti()?, scratch.path())?)
+            let others = arguments.also.iter().map(|command| arguments.other_program(&built, command));
+            let (others, cupti) = (others.collect::<Result<Vec<_>>>()?, toolkit.cupti()?);
+            let runner = |program| Runner::new(program, gpu, &cupti, scratch.path());
+            let also = arguments
+                .also
+                .iter()
+                .zip(&others)
+                .map(|(text, program)| Ok((text.clone(), runner(program)?)));
+            tuner.tune_program(&mut runner(&program)?, &mut also.collect::<Result<Vec<tune::Also>>>()?)
         }
     }?;
 

@@ -67,7 +67,12 @@ impl Build {
     }
 
     pub fn again(&self) -> Result<ExitStatus> {
-        self.run(&mut self.shell())
+        self.run(&mut self.shell(&self.command))
+    }
+
+    pub fn run_beside(&self, command: &str) -> Result<ExitStatus> {
+        let status = self.sandbox.spawn(&mut self.shell(command))?.wait()?;
+        process::stop_if_interrupted().map(|()| status)
     }
 
     fn compiles(&self) -> Result<Vec<Compile>> {
@@ -103,7 +108,7 @@ impl Build {
         let command = &self.command;
         output::note(format!("building in {} with: {command}", self.sandbox.description()));
         let libraries: Vec<OsString> = [library.into()].into_iter().chain(env::var_os(hook)).collect();
-        let mut shell = self.shell();
+        let mut shell = self.shell(&self.command);
         shell.env(hook, libraries.join(":".as_ref())).env(BUILD_VARIABLE, &notes);
         let status = self.run(&mut shell)?;
         ensure!(
@@ -157,8 +162,8 @@ impl Build {
         Ok(())
     }
 
-    fn shell(&self) -> Command {
-        let mut shell = self.sandbox.command(&["sh".into(), "-c".into(), self.command.as_str().into()]);
+    fn shell(&self, command: &str) -> Command {
+        let mut shell = self.sandbox.command(&["sh".into(), "-c".into(), command.into()]);
         if self.needs_line_info {
             let flags = env::var_os("NVCC_APPEND_FLAGS").unwrap_or_default();
             shell.env("NVCC_APPEND_FLAGS", [flags, LINE_INFO.into()].join(" ".as_ref()));

@@ -6,7 +6,9 @@
 mod build;
 mod compile;
 mod database;
+mod footprints;
 mod origin;
+mod outside;
 mod patch;
 mod root;
 mod targets;
@@ -24,10 +26,12 @@ use crate::system::{output, process};
 use anyhow::{Context, Result, bail, ensure};
 use build::Build;
 use compile::{Compile, LINE_INFO};
+use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::Arch;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
 use std::sync::{Arc, Mutex, OnceLock};
 use tempfile::TempDir;
 
@@ -37,6 +41,10 @@ pub struct Project {
     builder: Builder,
     /// The files that each compilation reads, once that was needed.
     includes: Vec<OnceLock<Option<BTreeSet<PathBuf>>>>,
+    /// What each compiles to without a patch, once that was needed.
+    footprints: Vec<OnceLock<std::result::Result<footprints::Footprints, String>>>,
+    /// All C++ files under the root.
+    source_files: OnceLock<Vec<PathBuf>>,
     /// By the index of the compilation and the PTX target.
     units: Mutex<HashMap<(usize, Arch), UnitOrComplaint>>,
 }
@@ -56,8 +64,17 @@ enum Builder {
 
 impl Project {
     fn new(root: Root, compiles: Vec<Compile>, builder: Builder) -> Self {
-        let includes = vec![OnceLock::new(); compiles.len()];
-        let mut project = Self { root, includes, compiles, builder, units: Mutex::default() };
+        let (includes, footprints) =
+            (vec![OnceLock::new(); compiles.len()], vec![OnceLock::new(); compiles.len()]);
+        let mut project = Self {
+            root,
+            includes,
+            footprints,
+            source_files: OnceLock::new(),
+            compiles,
+            builder,
+            units: Mutex::default(),
+        };
         let sources = project.compiles.iter().filter_map(|compile| compile.source_path().canonicalize().ok());
         let sources: Vec<PathBuf> = sources.map(|source| project.users_path(&source)).collect();
         project.root.widen_to(&sources);
@@ -147,31 +164,58 @@ impl Project {
         !matches!(self.builder, Builder::None)
     }
 
-    /// Builds everything with the patch, for all of the build's architectures. The error says how that failed.
-    pub fn build_patched(&self, patch: &Patch) -> Result<std::result::Result<(), String>> {
-        let Builder::Command(build) = &self.builder else {
-            let scratch = process::scratch_folder()?;
-            for unit in &patch.units {
-                let built = match self.built_program() {
-                    Some(program) => unit
-                        .in_overlay(&patch.edits, |compile, folder, map| compile.link(folder, map, &program)),
-                    None => unit.in_overlay(&patch.edits, |compile, folder, map| {
-                        compile.object(folder, map, &scratch.path().join("unit.o"))
-                    }),
+    /// Builds the program with the patch, and calls `work` while the source is still patched. The
+    /// inner error says how the build failed.
+    pub fn with_patch<T>(
+        &self,
+        patch: &Patch,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<std::result::Result<T, String>> {
+        match &self.builder {
+            Builder::Command(build) => {
+                write_files(patch, &patch.edits)?;
+                let status = build.again()?;
+                let outcome = if status.success() {
+                    Ok(work()?)
+                } else {
+                    Err(format!("the build ended with {status}"))
                 };
-                if let Err(complaint) = built? {
-                    return Ok(Err(unit::first_error(&complaint)));
+                write_files(patch, &EditSet::default()).map(|()| outcome)
+            }
+            Builder::OneFile { folder, name } => {
+                let program = folder.path().join(name);
+                let built = match patch.units.first() {
+                    Some(unit) => unit
+                        .in_overlay(&patch.edits, |compile, folder, map| compile.link(folder, map, &program)),
+                    None => {
+                        self.compiles[0].link(&self.root.working_folder, |argument| argument.into(), &program)
+                    }
+                };
+                match built? {
+                    Ok(()) => work().map(Ok),
+                    Err(complaint) => Ok(Err(unit::first_error(&complaint))),
                 }
             }
-            return Ok(Ok(()));
-        };
-        for (file, contents) in patch.files() {
-            // The user's file may be read-only, and then so is the sandbox's.
-            fs::remove_file(&file.path)
-                .and_then(|()| fs::write(&file.path, contents))
-                .context("cannot patch the source in the sandbox")?;
+            Builder::None => work().map(Ok),
         }
-        let status = build.again()?;
-        Ok(if status.success() { Ok(()) } else { Err(format!("the build ended with {status}")) })
     }
+
+    /// Runs a shell command as the build is run. It needs a project that has a build command.
+    pub fn run_beside_build(&self, command: &str) -> Result<ExitStatus> {
+        let Builder::Command(build) = &self.builder else {
+            bail!("`{command}` can be run only with --build")
+        };
+        build.run_beside(command)
+    }
+}
+
+/// Those that the patch changes, in the sandbox.
+fn write_files(patch: &Patch, edits: &EditSet) -> Result<()> {
+    for (file, _) in patch.files() {
+        // The user's file may be read-only, and then so is the sandbox's.
+        fs::remove_file(&file.path)
+            .and_then(|()| fs::write(&file.path, file.edited(edits)))
+            .context("cannot patch the source in the sandbox")?;
+    }
+    Ok(())
 }

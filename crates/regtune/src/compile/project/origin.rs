@@ -48,6 +48,7 @@ impl Project {
                 .files
                 .extend((!source.files.iter().any(|own| own.path == file.path)).then(|| file.clone()));
         }
+        source.outside_use = self.outside_use(&source);
         Ok(Ok(Origin { unit, launchers, lined, source }))
     }
 
@@ -112,18 +113,24 @@ impl Project {
         if files.iter().all(|file| own.canonicalize().is_ok_and(|own| *file == own)) {
             return Ok(BTreeSet::new());
         }
-        let others =
-            self.compiles.par_iter().zip(&self.includes).filter(|(compile, _)| compile.source_path() != own);
-        let included = others.map(|(compile, known)| {
-            if known.get().is_none() {
-                let _ = known.set(unit::includes(compile)?);
-            }
-            Ok(known.get().and_then(Option::as_ref).map_or(files.clone(), |includes| includes & &files))
-        });
+        let others = (0..self.compiles.len())
+            .into_par_iter()
+            .filter(|&index| self.compiles[index].source_path() != own);
+        let included = others
+            .map(|index| Ok(self.includes_of(index)?.map_or(files.clone(), |includes| includes & &files)));
         Ok(included.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
-    fn unit(&self, index: usize, target: Arch) -> Result<UnitOrComplaint> {
+    /// All that a compilation reads; none if nvcc cannot tell.
+    pub(super) fn includes_of(&self, index: usize) -> Result<Option<&BTreeSet<PathBuf>>> {
+        let known = &self.includes[index];
+        if known.get().is_none() {
+            let _ = known.set(unit::includes(&self.compiles[index])?);
+        }
+        Ok(known.get().and_then(Option::as_ref))
+    }
+
+    pub(super) fn unit(&self, index: usize, target: Arch) -> Result<UnitOrComplaint> {
         let key = (index, target);
         if let Some(known) = self.units.lock().expect("no holder panics").get(&key) {
             return Ok(known.clone());

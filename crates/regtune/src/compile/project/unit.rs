@@ -20,7 +20,7 @@ pub type CompiledSource = std::result::Result<Arc<Module>, String>;
 
 pub struct TranslationUnit {
     pub(super) compile: Compile,
-    target: Arch,
+    pub(super) target: Arch,
     /// Compiled with line information, under the names that this compilation gave.
     lined: Module,
     /// What it includes from outside the system and the toolkit, spelled as the compiler found it.
@@ -141,6 +141,7 @@ impl TranslationUnit {
             numbered,
             lines_of_others,
             shared_files: BTreeSet::new(),
+            outside_use: None,
         })
     }
 

@@ -6,18 +6,22 @@ mod input;
 mod profile;
 mod program;
 mod recordings;
+mod reruns;
+mod results;
 mod targets;
 
 pub use folder::Capture;
 pub use program::{Program, Runner};
+pub use reruns::{Observed, Rerun, add_launches};
 pub use targets::unit_of;
 
 use crate::device::selection::Selection;
 use crate::system::output;
 use anyhow::{Context, Result};
 use profile::{Ranked, Run};
+use program::Purpose;
 use regtune_capture::records::{self, ProcessName};
-use regtune_core::measure::capture::{FORMAT_VERSION, Kernel, Manifest};
+use regtune_core::measure::capture::{FORMAT_VERSION, Manifest};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -72,8 +76,9 @@ struct Planned {
 pub fn rank(runner: &mut Runner, selection: &Selection, processes: Processes) -> Result<Ranking> {
     let (program, folder) = (runner.program, &runner.capture_folder.clone());
     output::note(format!("running {} to rank its kernels", program.name()));
-    let first_run = runner.run(program.stop_after, Vec::new())?;
+    let first_run = runner.run(Purpose::Timing)?;
     let run = Run::read(&first_run, &program.name())?;
+    runner.stop_after = run.stop();
     let killed = run.processes.iter().filter(|process| process.end.is_none()).count();
     if killed > 0 {
         output::note(format!(
@@ -139,7 +144,7 @@ impl Ranking {
         let mut planned = self.0;
         if !targets.is_empty() {
             output::note(format!("running it again to record {}", output::count(targets.len(), "launch")));
-            let second_run = runner.run(same_stop(&planned[0].capture.manifest), targets)?;
+            let second_run = runner.run(Purpose::Recording(targets))?;
             recordings::collect(&second_run, &mut planned)?;
             for Planned { capture, .. } in &planned {
                 for recording in capture.manifest.recordings() {
@@ -160,17 +165,6 @@ fn folder_name(ProcessName { rank, order }: ProcessName) -> String {
         (Some(rank), _) => format!("rank-{rank}.{order}"),
         (None, _) => format!("process-{order}"),
     }
-}
-
-/// Later runs differ in speed, so they stop at the same launch rather than the same second.
-fn same_stop(manifest: &Manifest) -> Option<StopAfter> {
-    manifest.stopped_after_launches.map(StopAfter::Launches)
-}
-
-/// Runs the program as far as it ran for `manifest`, only to time its kernels.
-pub fn time_again(runner: &mut Runner, manifest: &Manifest) -> Result<Vec<Kernel>> {
-    let run = Run::read(&runner.run(same_stop(manifest), Vec::new())?, &runner.program.name())?;
-    Ok(run.ranked(None).into_iter().map(|ranked| ranked.kernel).collect())
 }
 
 fn keep(run: &Path, folder: &Path, file: &str) -> Result<()> {

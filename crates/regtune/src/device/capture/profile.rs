@@ -1,6 +1,6 @@
 //! Turns the first run's events into kernels ranked by GPU time.
 
-use super::events;
+use super::{StopAfter, events};
 use anyhow::{Context, Result, ensure};
 use regtune_capture::records::{self, End, Event, KernelName, ProcessName, Timing};
 use regtune_core::hardware::arch::Arch;
@@ -95,6 +95,11 @@ impl Run {
         Ok(Self { processes, stopped_early, most_launches: most_launches.unwrap_or_default() })
     }
 
+    /// Where later runs stop, to get as far as this one.
+    pub fn stop(&self) -> Option<StopAfter> {
+        self.stopped_early.then_some(StopAfter::Launches(self.most_launches))
+    }
+
     /// The kernels of one process or of all, the hottest first. The kernels and shapes of
     /// the others are there too, with no launches, because all share the source.
     pub fn ranked(&self, only: Option<usize>) -> Vec<Ranked> {
@@ -143,7 +148,7 @@ impl Reader {
                 Event::TimedName(name) => self.timed_names.push(name),
                 Event::Timing(timing) => self.tally(&timing)?,
                 Event::End(end) => self.process.end = Some(end),
-                Event::Recording(_) | Event::Miss(_) | Event::Arguments(_) => {}
+                Event::Recording(_) | Event::Miss(_) | Event::Arguments(_) | Event::Transfer(_) => {}
             }
         }
         for (launch, _) in self.untimed.values() {

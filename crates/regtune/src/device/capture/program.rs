@@ -2,23 +2,32 @@
 
 use super::StopAfter;
 use super::input::Input;
+use super::results::{self, Output};
 use crate::device::gpu_turn;
 use crate::system::process;
 use crate::system::sandbox::Sandbox;
 use anyhow::{Context, Result, bail, ensure};
-use regtune_capture::records::{FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan, Target};
+use regtune_capture::records::{
+    Delay, FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan, Target,
+};
 use regtune_capture::wire::Wire;
+use regtune_core::measure::comparison::{Channel, Observation};
 use regtune_gpu::DeviceInfo;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
-use std::{env, fs, io};
+use std::time::{Duration, Instant, SystemTime};
+use std::{env, fs, io, thread};
 use tempfile::TempDir;
 
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
 const CUPY_VARIABLE: &str = "CUPY_COMPILE_WITH_PTX";
+
+/// A patched program that takes this long, plus this many times the original, has hung.
+const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE_FACTOR: u32 = 10;
 
 pub struct Program {
     /// Not empty.
@@ -28,6 +37,10 @@ pub struct Program {
     pub stop_after: Option<StopAfter>,
     pub ignore_exit_status: bool,
     pub all_memory: bool,
+    /// Its results are collected, to be compared with a patched build's.
+    pub is_compared: bool,
+    /// It gets regtune's standard input.
+    pub reads_input: bool,
 }
 
 impl Program {
@@ -58,6 +71,17 @@ impl Program {
         self.sandbox.as_deref().map_or_else(process::scratch_folder, Sandbox::scratch_folder)
     }
 
+    /// Where it may leave files: its project, and what its arguments name.
+    fn output_places(&self) -> Vec<PathBuf> {
+        let (Some(sandbox), command) = (&self.sandbox, self.command()) else { return Vec::new() };
+        let folder = command.get_current_dir().unwrap_or(Path::new("."));
+        let words =
+            command.get_args().filter_map(|word| word.to_str()).flat_map(|word| word.split([' ', '=']));
+        let named =
+            words.filter_map(|word| folder.join(word).canonicalize().ok()).filter(|path| path.is_file());
+        named.chain([sandbox.counterpart(sandbox.root()), folder.into()]).collect()
+    }
+
     /// Comes before the wait for the GPU, which can be long.
     fn ensure_exists(&self) -> Result<()> {
         let (command, name) = (self.command(), self.name());
@@ -80,6 +104,14 @@ impl Program {
     }
 }
 
+pub(super) enum Purpose {
+    Timing,
+    Recording(Vec<Target>),
+    /// To time a build that may be wrong, and so may never end.
+    Proving,
+    Slowed(Vec<Delay>),
+}
+
 pub struct Runner<'a> {
     pub program: &'a Program,
     /// The GPU that the program is expected on.
@@ -91,6 +123,11 @@ pub struct Runner<'a> {
     _scratch: TempDir,
     input: Input,
     runs: Vec<TempDir>,
+    /// Of each run of a program that is compared, until they are taken.
+    pub observations: Vec<Observation>,
+    /// Later runs differ in speed, so they stop at the same launch as the first rather than the same second.
+    pub(super) stop_after: Option<StopAfter>,
+    longest_run: Option<Duration>,
 }
 
 impl<'a> Runner<'a> {
@@ -119,18 +156,27 @@ impl<'a> Runner<'a> {
             _scratch: scratch,
             input,
             runs: Vec::new(),
+            observations: Vec::new(),
+            stop_after: program.stop_after,
+            longest_run: None,
         })
     }
 
     /// Returns the folder of the run's records, which lasts as long as the runner.
-    pub fn run(&mut self, stop_after: Option<StopAfter>, targets: Vec<Target>) -> Result<PathBuf> {
-        let mut plan = Plan {
-            cupti: self.cupti.clone(),
-            all_memory: self.program.all_memory,
-            targets,
-            ..Plan::default()
-        };
-        match stop_after {
+    pub(super) fn run(&mut self, purpose: Purpose) -> Result<PathBuf> {
+        let Program { all_memory, is_compared, .. } = *self.program;
+        let mut plan =
+            Plan { cupti: self.cupti.clone(), all_memory, notes_transfers: is_compared, ..Plan::default() };
+        let mut patience = None;
+        match purpose {
+            Purpose::Timing => {}
+            Purpose::Recording(targets) => (plan.is_recording, plan.targets) = (true, targets),
+            Purpose::Proving => {
+                patience = self.longest_run.map(|longest| PATIENCE + longest * PATIENCE_FACTOR)
+            }
+            Purpose::Slowed(delays) => plan.delays = delays,
+        }
+        match self.stop_after {
             Some(StopAfter::Launches(launches)) => plan.stop_after_launches = Some(launches),
             Some(StopAfter::Time(time)) => plan.stop_after_milliseconds = Some(time.as_millis() as u64),
             None => {}
@@ -145,24 +191,65 @@ impl<'a> Runner<'a> {
         command.env(INJECTION_VARIABLE, &self.library).env(FOLDER_VARIABLE, &folder);
         // Otherwise CuPy hands the driver machine code only.
         command.env(CUPY_VARIABLE, env::var_os(CUPY_VARIABLE).unwrap_or("1".into()));
+        command.stdin(if self.program.reads_input { self.input.for_next_run()? } else { Stdio::null() });
         // Standard output is for results.
-        command.stdin(self.input.for_next_run()?).stdout(io::stderr());
-        let _turn = gpu_turn::take(self.device)?;
-        let mut child = self.program.spawn(&mut command).context("check the program after --")?;
-        // The command holds the read end of the input's pipe, which must close when the program ends.
+        command.stdout(io::stderr());
+        let mut outputs = Vec::new();
+        if is_compared {
+            let [(out, out_end), (error, error_end)] = [Output::open()?, Output::open()?];
+            command.stdout(out_end).stderr(error_end);
+            outputs = vec![("standard output", out), ("standard error", error)];
+        }
+        let turn = gpu_turn::take(self.device)?;
+        // By the file system's own clock, which is coarser than the system's.
+        let (start, file_start) = (Instant::now(), fs::metadata(folder.join(PLAN_FILE))?.modified()?);
+        let child = self.program.spawn(&mut command).context("check the program after --")?;
+        // The command holds ends of the pipes, which must close when the program ends.
         drop(command);
-        let status = child.wait()?;
+        let status = wait(child, patience)?;
+        self.longest_run = self.longest_run.max(Some(start.elapsed()));
+        drop(turn);
+        let printed: Vec<(&str, String)> =
+            outputs.into_iter().map(|(name, output)| (name, output.finish())).collect();
         process::stop_if_interrupted()?;
 
         let failure = fs::read(folder.join(FAILURE_FILE))?;
         let failure = String::from_utf8_lossy(&failure);
         ensure!(failure.starts_with('\0'), "{}", failure.trim_end_matches('\0'));
-        self.judge(status).map(|()| folder)
+        self.judge(status)?;
+        if is_compared {
+            self.observations.push(self.observe(&folder, &printed, status, file_start)?);
+        }
+        Ok(folder)
+    }
+
+    fn observe(
+        &self,
+        run: &Path,
+        printed: &[(&str, String)],
+        status: ExitStatus,
+        start: SystemTime,
+    ) -> Result<Observation> {
+        let mut observation = Observation::default();
+        observation.is_cut_short = results::was_stopped(run);
+        observation.add(Channel::Status, String::new(), status, Vec::new());
+        for (name, text) in printed {
+            observation.add_text(name, text);
+        }
+        results::add_transfers(&mut observation, run)?;
+        results::add_files(&mut observation, &self.program.output_places(), start);
+        Ok(observation)
     }
 
     fn judge(&self, status: ExitStatus) -> Result<()> {
         let name = self.program.name();
         let run = if self.runs.len() == 2 { " in its second run" } else { "" };
+        if self.runs.len() > 2 {
+            ensure!(
+                status.success() || status.code().is_some() && self.program.ignore_exit_status,
+                "it ended with {status}"
+            );
+        }
         let hint =
             self.program.sandbox.as_ref().map_or(String::new(), |own| format!(". {}", own.failure_hint()));
         if let Some(signal) = status.signal() {
@@ -179,4 +266,17 @@ impl<'a> Runner<'a> {
         );
         Ok(())
     }
+}
+
+fn wait(mut child: Child, patience: Option<Duration>) -> Result<ExitStatus> {
+    let Some(patience) = patience else { return Ok(child.wait()?) };
+    let start = Instant::now();
+    while start.elapsed() < patience {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        thread::sleep(Duration::from_millis(5));
+    }
+    process::end_descendants();
+    bail!("it had not ended after {} s", patience.as_secs())
 }

@@ -67,7 +67,7 @@ pub fn collect(run: &Path, planned: &mut [Planned]) -> Result<()> {
     Ok(())
 }
 
-fn arguments(raw: records::Arguments) -> (KernelName, Arguments) {
+pub fn arguments(raw: records::Arguments) -> (KernelName, Arguments) {
     let arguments = Arguments {
         constant: raw.constant,
         overlapping: raw.overlapping.iter().map(|pair| (pair.first as usize, pair.second as usize)).collect(),

@@ -1,6 +1,6 @@
 //! The parent's side of the replay: it starts the process, and starts another when one is ruined.
 
-use super::protocol::{Launch, Reply, Request, Version};
+use super::protocol::{Launch, Perturbed, Reply, Request, Version};
 use super::{Gpu, Worker};
 use anyhow::{Result, bail};
 use regtune_core::measure::deviation::Rounding;
@@ -28,6 +28,7 @@ pub struct Bench<'a, 'g> {
     replayer: &'a mut Replayer<'g>,
     pub launch: Launch,
     traced: &'a [u8],
+    perturbed: Option<Perturbed>,
     pub checks: Checks,
     pub cache: Cache,
     /// The code of each admitted version, so that a new process can be given it again.
@@ -69,6 +70,11 @@ impl<'g> Replayer<'g> {
         Ok(self)
     }
 
+    /// Gives the GPU's memory back, until the next launch is prepared.
+    pub fn release(&mut self) {
+        (self.worker, self.spare) = (None, None);
+    }
+
     fn spawn(&self) -> Result<Box<dyn Worker>> {
         self.gpu.start(&self.folder, self.device)
     }
@@ -82,12 +88,21 @@ impl<'g> Replayer<'g> {
         Ok(())
     }
 
-    fn load(&mut self, launch: Launch, known: Option<Checks>, traced: &[u8]) -> Result<Reply> {
+    fn load(
+        &mut self,
+        launch: Launch,
+        known: Option<Checks>,
+        perturbed: &Option<Perturbed>,
+        traced: &[u8],
+    ) -> Result<Reply> {
         let mut tries = 0;
         loop {
             self.worker.take_if(|_| launch.has_textures);
             tries += 1;
-            match self.ask(&Request::Prepare { launch, known: known.clone() }, traced)? {
+            match self.ask(
+                &Request::Prepare { launch, known: known.clone(), perturbed: perturbed.clone() },
+                traced,
+            )? {
                 Reply::Failed(Error::AddressTaken(_)) if tries < TRIES_FOR_ADDRESSES => {}
                 reply => return Ok(reply),
             }
@@ -107,13 +122,18 @@ impl<'g> Replayer<'g> {
     }
 
     /// Loads a recording and makes the three checks, with poison if the kernel can take it.
-    pub fn prepare<'a>(&'a mut self, launch: Launch, mut traced: &'a [u8]) -> Result<Preparation<'a, 'g>> {
-        let mut reply = self.load(launch, None, traced)?;
+    pub fn prepare<'a>(
+        &'a mut self,
+        launch: Launch,
+        perturbed: Option<Perturbed>,
+        mut traced: &'a [u8],
+    ) -> Result<Preparation<'a, 'g>> {
+        let mut reply = self.load(launch, None, &perturbed, traced)?;
         // The trace may have failed, or missed a read of something that was then poisoned. Or outputs
         // were reset in vain.
-        if !traced.is_empty() && !matches!(reply, Reply::Checked(Checks::Passed(_))) {
+        if !traced.is_empty() && perturbed.is_none() && !matches!(reply, Reply::Checked(Checks::Passed(_))) {
             traced = &[];
-            reply = self.load(launch, None, traced)?;
+            reply = self.load(launch, None, &perturbed, traced)?;
         }
         Ok(match reply {
             Reply::Checked(checks) => {
@@ -123,6 +143,7 @@ impl<'g> Replayer<'g> {
                     replayer: self,
                     launch,
                     traced,
+                    perturbed,
                     checks,
                     cache: Cache::Warm,
                     admitted,
@@ -150,7 +171,7 @@ impl Bench<'_, '_> {
         }
         if self.replayer.worker.is_none() {
             if let Reply::Failed(error) =
-                self.replayer.load(self.launch, Some(self.checks.clone()), self.traced)?
+                self.replayer.load(self.launch, Some(self.checks.clone()), &self.perturbed, self.traced)?
             {
                 self.rejections.insert(version, Rejection::Failed(error));
                 return Ok(false);

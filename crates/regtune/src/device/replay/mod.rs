@@ -7,7 +7,7 @@ mod worker;
 
 pub use bench::{Bench, Entrant, Preparation, Rejection, Replayer};
 pub use child::RealGpu;
-pub use protocol::{Launch, Version};
+pub use protocol::{Launch, Perturbed, Version};
 pub use worker::serve;
 
 use anyhow::Result;

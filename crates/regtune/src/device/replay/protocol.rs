@@ -30,6 +30,13 @@ pub struct Launch {
     pub has_textures: bool,
 }
 
+/// Asks for perturbed inputs. The request then carries the build that finds floats, before the traced one.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Perturbed {
+    pub image_bytes: usize,
+    pub constants: Vec<(String, u32)>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// The first, and only once. Until then the process holds nothing on the GPU.
@@ -38,6 +45,7 @@ pub enum Request {
     Prepare {
         launch: Launch,
         known: Option<Checks>,
+        perturbed: Option<Perturbed>,
     },
     /// Carries the code. Loads it, runs it once and compares its result.
     Verify {

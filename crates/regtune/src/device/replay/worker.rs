@@ -1,10 +1,10 @@
 //! The replay process. It talks over the socket that is its standard input, because kernels may
 //! print to its standard output.
 
-use super::protocol::{Channel, Launch, Reply, Request, Version};
+use super::protocol::{Channel, Launch, Perturbed, Reply, Request, Version};
 use crate::device::capture::Capture;
 use anyhow::Result;
-use regtune_gpu::{Checks, Code, Comparison, Error, Gpu, LaunchChange, Oracle, Replay};
+use regtune_gpu::{Checks, Code, Comparison, Error, Gpu, LaunchChange, Oracle, Perturbation, Replay};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use std::collections::HashMap;
 use std::io;
@@ -51,10 +51,10 @@ fn answer<'a>(
 ) -> Result<Reply, Error> {
     match request {
         Request::Open => unreachable!("it comes first, and once"),
-        Request::Prepare { launch, known } => {
+        Request::Prepare { launch, known, perturbed } => {
             // The last recording holds the addresses that this one needs.
             *prepared = None;
-            let ready = prepared.insert(prepare(gpu, capture, launch, known, code)?);
+            let ready = prepared.insert(prepare(gpu, capture, launch, known, perturbed, code)?);
             Ok(Reply::Checked(ready.checks.clone()))
         }
         Request::Verify { version, launch, rounding } => {
@@ -81,8 +81,10 @@ fn prepare<'a>(
     capture: &Capture,
     Launch { kernel, recording, stores_doubles, .. }: Launch,
     known: Option<Checks>,
-    traced: &[u8],
+    perturbed: Option<Perturbed>,
+    code: &[u8],
 ) -> Result<Prepared<'a>, Error> {
+    let (image, traced) = code.split_at(perturbed.as_ref().map_or(0, |own| own.image_bytes));
     let unreadable = |error: anyhow::Error| Error::Capture(format!("{error:#}"));
     let kernel = &capture.manifest.kernels[kernel];
     let recording = &kernel.recordings[recording];
@@ -93,11 +95,15 @@ fn prepare<'a>(
         recording.clone(),
         &memory,
         Some(traced).filter(|code| !code.is_empty()),
+        perturbed.as_ref().map(|own| Perturbation { image, constants: &own.constants }),
     )?;
     let image =
         capture.module(kernel.module().expect("a recorded kernel has a module")).map_err(unreadable)?;
     let original = replay.load(&image, &LaunchChange::default())?;
-    replay.poison_surfaces(&original)?;
+    match perturbed {
+        Some(_) => replay.adopt_result(&original)?,
+        None => replay.poison_surfaces(&original)?,
+    }
     if let Some(Checks::Passed(Oracle { outputs_reset: true, .. })) = known {
         replay.reset_outputs(&original)?;
     }

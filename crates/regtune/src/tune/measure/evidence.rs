@@ -1,5 +1,6 @@
 //! What was measured on an instance and decided for its target, and the report that these make.
 
+use super::target::Ban;
 use crate::compile::project::Project;
 use crate::compile::variants::Refusal;
 use crate::system::output::count;
@@ -17,12 +18,15 @@ use regtune_core::tuning::{Settings, Stage};
 /// Below this part of a kernel's time, the report says how much the measured shapes stand for.
 const WELL_COVERED: f64 = 0.9;
 
+pub const NOT_PERTURBED: &str =
+    "Its inputs could not be perturbed, so it may round differently on other data.";
+
 pub enum Decision {
     Edit(Settings),
     Leave(Verdict, String),
 }
 
-/// The fields mean what they do in [`KernelReport`].
+/// Most fields mean what they do in [`KernelReport`].
 #[derive(Default)]
 pub struct Evidence {
     pub measured: Vec<Measured>,
@@ -35,6 +39,8 @@ pub struct Evidence {
     pub not_tried: Vec<NotTried>,
     pub compiler: Option<Compiler>,
     pub self_check: Option<SelfCheck>,
+    pub perturbed_bytes: Option<u64>,
+    pub left_out: Vec<Ban>,
     pub variants: Vec<VariantReport>,
     pub not_compiled: Vec<Refusal>,
 }
@@ -83,7 +89,11 @@ fn undecided(manifest: &Manifest, project: Option<&Project>, instance: &Instance
 }
 
 impl Evidence {
-    fn into_report(self, report: KernelReport) -> KernelReport {
+    fn into_report(self, mut report: KernelReport) -> KernelReport {
+        for Ban { lever, choice, reason } in self.left_out {
+            let edit = choice.map_or(lever.info().name.into(), |choice| lever.describe(&choice));
+            report.notes.push(format!("Left out: {edit}, because {reason}."));
+        }
         KernelReport {
             measured: self.measured,
             best: self.best,
@@ -95,6 +105,7 @@ impl Evidence {
             not_tried: self.not_tried,
             compiler: self.compiler,
             self_check: self.self_check,
+            perturbed_bytes: self.perturbed_bytes,
             variants: self.variants,
             not_compiled: self.not_compiled,
             ..report
@@ -112,14 +123,36 @@ fn accept(report: &mut KernelReport, instance: &Instance, settings: &Settings) {
             .notes
             .push(format!("The launch shapes that were measured take {percent:.0}% of this kernel's time."));
     }
-    if !report.best.as_ref().is_some_and(|best| best.speedup.is_worthwhile()) {
+    let Some(best) = &report.best else {
+        let levers: Vec<&str> = settings.levers().into_iter().map(|lever| lever.info().name).collect();
+        return report.conclude(Verdict::Keep, format!("these edits were forced: {}", levers.join(" ")));
+    };
+    if !best.speedup.is_worthwhile() {
         let reason = "it gains less than 2% from the edits that another instance of its template gets";
         return report.conclude(Verdict::Keep, reason.into());
     }
-    report.confirmed = instance.origin.is_ok();
+    if instance.origin.is_err() {
+        report.assumptions = pasting_assumptions(instance, report);
+    }
     let in_cuda = pastes(settings, &unit.ptx, instance.entry(), &unit.options);
-    report.paste = pastes_in(report.language, settings, instance.entry(), in_cuda);
+    // In a patch, bounds may have a condition or the author's own arguments.
+    let is_plain = instance.origin.is_err() || instance.entry().bounds.max_threads.is_none();
+    if is_plain {
+        report.paste = pastes_in(report.language, settings, instance.entry(), in_cuda);
+    }
     report.conclude(Verdict::Faster, format!("{} is faster", spelled_in(report.language, settings)));
+}
+
+/// Without the source, nothing is known of the launches that the run did not make.
+fn pasting_assumptions(instance: &Instance, report: &KernelReport) -> Vec<String> {
+    let threads = instance.family_threads();
+    let mut assumptions = vec![format!(
+        "No launch has more than {threads} threads a block, and nothing asks for the kernel's occupancy."
+    )];
+    if report.perturbed_bytes == Some(0) {
+        assumptions.push(NOT_PERTURBED.into());
+    }
+    assumptions
 }
 
 /// Says what else the settings change.
@@ -132,7 +165,7 @@ fn reach(instances: &[Instance], settings: &Settings) -> Option<String> {
         });
     }
     let others = count(unmeasured, "other instance");
-    (unmeasured > 0).then(|| {
+    (unmeasured > 0 && instances[0].origin.is_err()).then(|| {
         format!(
             "The edit also applies to {others} of the template. Their blocks fit, but their speed may change."
         )

@@ -4,17 +4,24 @@
 //! small as it can be, and timed afresh on each.
 
 use super::evidence::{Decision, Evidence};
+use super::forced;
 use super::main_launch::{self, none_faster};
+use super::perturbed;
 use super::target::Target;
 use super::testbed::{Halt, Step, Testbed, keep};
 use super::variants::Variants;
 use crate::device::replay::Replayer;
 use crate::tune::report::{Best, Verdict};
+use crate::tune::tuner::Proof;
 use anyhow::Result;
 use rayon::prelude::*;
+use regtune_core::code::ptx::trace::Noting;
 use regtune_core::tuning::search::{Experiments, Results};
 use regtune_core::tuning::verdict::{self, Gain, Objection, Part};
 use regtune_core::tuning::{Fidelity, Settings};
+
+/// Each one after the first leaves out what failed on perturbed data.
+const MOST_SEARCHES: usize = 3;
 
 /// The vectors have an element for each instance.
 struct Judge<'a, 'b, 'g> {
@@ -26,7 +33,10 @@ struct Judge<'a, 'b, 'g> {
 }
 
 pub fn judge(target: &Target, replayer: &mut Replayer) -> Result<(Decision, Vec<Evidence>)> {
-    let traced = target.instances.par_iter().map(|as_is| as_is.instance.traced(target.tuner.ptxas));
+    let traced = target
+        .instances
+        .par_iter()
+        .map(|as_is| as_is.instance.traced(target.tuner.ptxas, Noting::ReadsAndWrites));
     let mut judge = Judge {
         target,
         replayer,
@@ -42,23 +52,61 @@ pub fn judge(target: &Target, replayer: &mut Replayer) -> Result<(Decision, Vec<
     for (evidence, variants) in judge.evidence.iter_mut().zip(judge.variants) {
         (evidence.variants, evidence.not_compiled) = (variants.reports(), variants.refused);
     }
+    judge.evidence[0].left_out = target.bans();
     Ok((decision, judge.evidence))
 }
 
 impl<'a, 'g> Judge<'a, '_, 'g> {
     fn decide(&mut self) -> Step<Settings> {
-        let (offers, parts) = (self.target.offers(), self.parts());
+        let parts = self.parts();
+        for _ in 0..MOST_SEARCHES {
+            if self.target.tuner.options.forces_edits {
+                let settings = forced::settings(&mut self.open(parts[0])?.0)?;
+                if self.holds_on_other_data(&settings)? {
+                    return Ok(settings);
+                }
+                continue;
+            }
+            let (settings, gain) = self.search(&parts)?;
+            let may_stand = gain.own.is_worthwhile() || parts.len() > 1;
+            if !may_stand || self.holds_on_other_data(&settings)? {
+                return self.confirm(&parts, &settings, gain).map(|()| settings);
+            }
+            self.evidence.fill_with(Evidence::default);
+        }
+        keep("its best variants change the results when the inputs are not those that were recorded")
+    }
+
+    /// If not, what is to blame is banned.
+    fn holds_on_other_data(&mut self, settings: &Settings) -> Step<bool> {
+        for instance in (0..self.variants.len()).filter(|_| self.target.tuner.options.makes(Proof::Perturbed))
+        {
+            match perturbed::verify(
+                self.replayer,
+                &mut self.variants[instance],
+                &self.traced[instance],
+                settings,
+            )? {
+                perturbed::Outcome::Passed(bytes) => self.evidence[instance].perturbed_bytes = bytes,
+                perturbed::Outcome::Failed(bans) => {
+                    bans.into_iter().for_each(|ban| self.target.ban(ban));
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn search(&mut self, parts: &[Part]) -> Step<(Settings, Gain)> {
+        let offers = self.target.offers();
         let (mut testbed, evidence) = self.open(parts[0])?;
         let finalists = main_launch::explore(&mut testbed, &offers, evidence)?;
-        let (settings, gain) = if parts.len() == 1 || finalists.is_empty() {
-            main_launch::choose(&mut testbed, &offers, &finalists, evidence)?
-        } else {
-            let weighed = self.weigh(&parts, finalists)?;
-            let (mut testbed, evidence) = self.open(parts[0])?;
-            main_launch::choose(&mut testbed, &offers, &weighed, evidence)?
-        };
-        self.confirm(&parts, &settings, gain)?;
-        Ok(settings)
+        if parts.len() == 1 || finalists.is_empty() {
+            return main_launch::choose(&mut testbed, &offers, &finalists, evidence);
+        }
+        let weighed = self.weigh(parts, finalists)?;
+        let (mut testbed, evidence) = self.open(parts[0])?;
+        main_launch::choose(&mut testbed, &offers, &weighed, evidence)
     }
 
     /// The main launch first.

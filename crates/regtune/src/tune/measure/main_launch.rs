@@ -8,9 +8,12 @@ use crate::system::output::count;
 use crate::tune::report::{Best, Compiler, ConstantsReport, Contribution, NotTried, Verdict};
 use regtune_core::measure::racing::Duel;
 use regtune_core::measure::statistics::Speedup;
+use regtune_core::tuning::levers::Registers;
 use regtune_core::tuning::search::{self, Experiments, Results};
 use regtune_core::tuning::verdict::Gain;
 use regtune_core::tuning::{Fidelity, Lever, Limit, Offer, Plan, Settings};
+
+const MOST_FINALS: usize = 3;
 
 type Offers = [(&'static dyn Lever, Offer)];
 
@@ -48,11 +51,29 @@ pub fn explore(testbed: &mut Testbed, offers: &Offers, evidence: &mut Evidence) 
             Some(_) => {}
         }
     }
-    let results = search::explore(testbed, &safe)?;
-    evidence.without_limits = results.get(&Limit::Removed.into()).copied();
-    let finalists = search::finalists(&results);
+    let mut results = search::explore(testbed, &safe)?;
+    let (target, removed) = (testbed.variants.target, Settings::from(Limit::Removed));
+    evidence.without_limits = match results.get(&removed) {
+        // The author's bounds stay in a patch, but what they cost is worth knowing.
+        None if target.kernel.declared_threads().is_some() && target.may_use(&Registers) => {
+            testbed.race(std::slice::from_ref(&removed))?.get(&removed).copied()
+        }
+        known => known.copied(),
+    };
     testbed.fidelity = Fidelity::Exact;
-    if finalists.is_empty() { Ok(Results::new()) } else { testbed.race(&finalists) }
+    // An exact build is held to more rules than an estimate, so all finalists may fall.
+    for _ in 0..MOST_FINALS {
+        let finalists = search::finalists(&results);
+        if finalists.is_empty() {
+            break;
+        }
+        let finals = testbed.race(&finalists)?;
+        if !finals.is_empty() {
+            return Ok(finals);
+        }
+        results.retain(|settings, _| finalists.iter().all(|fallen| fallen.levers() != settings.levers()));
+    }
+    Ok(Results::new())
 }
 
 /// Shrinks the best finalist to the edits that pay, and times it afresh.

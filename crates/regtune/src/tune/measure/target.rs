@@ -3,13 +3,16 @@
 use crate::compile::variants::{Subject, Variant};
 use crate::device::gpu_turn::WorkClock;
 use crate::tune::instance::Instance;
-use crate::tune::tuner::Tuner;
+use crate::tune::tuner::{Proof, Tuner};
 use anyhow::Result;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use regtune_core::code::ptx::Bounds;
-use regtune_core::tuning::{Kernel, Lever, Offer, Settings, Stage, kernel};
+use regtune_core::tuning::levers::{Registers, SecondKernel};
+use regtune_core::tuning::rules::Rules;
+use regtune_core::tuning::{Choice, Edit, Kernel, Lever, Offer, Settings, kernel};
 use regtune_gpu::DeviceInfo;
+use std::sync::Mutex;
 use std::time::Duration;
 
 pub struct Target<'a> {
@@ -23,7 +26,17 @@ pub struct Target<'a> {
     pub levers: Vec<&'static dyn Lever>,
     /// For the search.
     pub budget: Duration,
-    clock: WorkClock,
+    clock: Mutex<WorkClock>,
+    bans: Mutex<Vec<Ban>>,
+}
+
+/// Edits that passed the search, and failed a later proof.
+#[derive(Clone)]
+pub struct Ban {
+    pub lever: &'static dyn Lever,
+    /// None bans all that the lever offers.
+    pub choice: Option<Choice>,
+    pub reason: String,
 }
 
 /// An instance, compiled here without any edit.
@@ -42,7 +55,7 @@ impl<'a> Target<'a> {
         instances: &'a [Instance],
         budget: Duration,
     ) -> Result<Result<Self, String>> {
-        let (clock, limits) = (WorkClock::start(), device.arch.limits()?);
+        let (clock, limits) = (WorkClock::start().into(), device.arch.limits()?);
         let compile = |instance: &'a Instance| {
             let subject = instance.subject(tuner.ptxas, limits);
             let variant = match instance.module()? {
@@ -53,7 +66,7 @@ impl<'a> Target<'a> {
         };
         let compiled: Result<Vec<AsIs>, String> = instances.par_iter().map(compile).collect::<Result<_>>()?;
         Ok(compiled.map(|instances| {
-            let kernel = instances[0].for_levers(device);
+            let kernel = for_levers(tuner, device, &instances);
             Self {
                 tuner,
                 device,
@@ -63,47 +76,99 @@ impl<'a> Target<'a> {
                 kernel,
                 budget,
                 clock,
+                bans: Mutex::default(),
             }
         }))
     }
 
     /// Of all levers but the register limits, which the search asks for again with each block.
     pub fn offers(&self) -> Vec<(&'static dyn Lever, Offer)> {
-        let levers = self.levers.iter().filter(|lever| lever.info().stage != Stage::Limit);
-        levers.map(|&lever| (lever, lever.offer(&self.kernel, &Settings::default()))).collect()
+        let levers = self.levers.iter().filter(|&&lever| lever != &Registers as &dyn Lever);
+        levers.map(|&lever| (lever, self.offer(lever, &Settings::default()))).collect()
+    }
+
+    pub fn offer(&self, lever: &'static dyn Lever, base: &Settings) -> Offer {
+        if !self.may_use(lever) {
+            return Offer::default();
+        }
+        let (offer, bans) = (lever.offer(&self.kernel, base), self.bans());
+        let is_banned = |edit: &Edit| {
+            bans.iter().any(|ban| ban.lever == edit.lever && ban.choice.as_ref() == Some(&edit.choice))
+        };
+        let needs_banned =
+            |choice: &&Settings| bans.iter().any(|ban| ban.choice.is_none() && choice.uses(ban.lever));
+        let allowed = offer.choices.iter().filter(|choice| !needs_banned(choice));
+        Offer::new(allowed.map(|choice| choice.only(|edit| !is_banned(edit)))).hindered(offer.hindrance)
     }
 
     pub fn may_use(&self, lever: &'static dyn Lever) -> bool {
         self.levers.contains(&lever)
     }
 
+    pub fn bans(&self) -> Vec<Ban> {
+        self.bans.lock().expect("no holder panics").clone()
+    }
+
+    /// The search that follows gets the whole budget again.
+    pub fn ban(&self, ban: Ban) {
+        self.bans.lock().expect("no holder panics").push(ban);
+        *self.clock.lock().expect("no holder panics") = WorkClock::start();
+    }
+
     pub fn has_time(&self) -> bool {
-        self.clock.elapsed() < self.budget
+        self.clock.lock().expect("no holder panics").elapsed() < self.budget
     }
 }
 
-impl<'a> AsIs<'a> {
+impl AsIs<'_> {
     /// Whether it is the very code that the program has.
     pub fn is_reproduced(&self) -> bool {
         self.instance.unit.is_reproduced_by(&self.variant.cubin, &self.instance.kernel.name)
     }
+}
 
-    fn for_levers(&self, device: &DeviceInfo) -> Kernel<'a> {
-        let Instance { origin, unit, kernel: recorded, .. } = self.instance;
-        let module = origin.as_ref().map_or(&*unit.ptx, |origin| &origin.lined);
-        let entry = module.function(&recorded.name).expect("its source was found through this entry");
-        let mut usage = self.subject.usage(&self.variant);
-        // A patch can take bounds away, but not a flag.
-        usage.is_limited &= origin.is_err() || entry.bounds != Bounds::default();
-        Kernel {
-            instances: kernel::instances(module, entry, origin.is_ok()),
-            language: recorded.language(),
-            limits: self.subject.limits,
-            gpu: device.arch,
-            usage,
-            recording: &recorded.recordings[0],
-            arguments: self.instance.arguments(),
-            source: origin.as_ref().map(|origin| &origin.source).map_err(String::as_str),
+fn for_levers<'a>(tuner: &Tuner, device: &DeviceInfo, all: &[AsIs<'a>]) -> Kernel<'a> {
+    let AsIs { instance, subject, variant } = &all[0];
+    let Instance { origin, unit, kernel: recorded, .. } = instance;
+    let module = origin.as_ref().map_or(&*unit.ptx, |origin| &origin.lined);
+    let entry = module.function(&recorded.name).expect("its source was found through this entry");
+    let mut usage = subject.usage(variant);
+    // A patch can take bounds away, but not a flag.
+    usage.is_limited &= origin.is_err() || entry.bounds != Bounds::default();
+    let instances = kernel::instances(module, entry, origin.is_ok());
+    let measured: Vec<&str> = all.iter().map(|own| own.instance.kernel.name.as_str()).collect();
+    let source = origin.as_ref().map(|origin| &origin.source).map_err(String::as_str);
+    let is_cooperative =
+        all.iter().flat_map(|own| &own.instance.kernel.recordings).any(|own| own.cooperative);
+    let rules = match source {
+        Ok(source) if !tuner.options.makes(Proof::Rules) => Rules::unapplied(source),
+        Ok(source) => {
+            let here = instances.iter().filter(|own| measured.contains(&own.entry.name.as_str())).count();
+            Rules::of(source, &instances, here, is_cooperative)
         }
+        Err(_) => Rules::without_source(&instances, is_cooperative),
+    };
+    if rules.has_unmeasured_instances {
+        // Their launches keep their own code.
+        usage.largest_threads =
+            measured.iter().filter_map(|name| instance.largest_threads_of(name)).max().unwrap_or(1);
+    }
+    Kernel {
+        most_threads: all
+            .iter()
+            .map(|own| own.variant.footprint.most_threads(subject.limits))
+            .max()
+            .unwrap_or(0),
+        may_add_kernel: tuner.levers_in(recorded.language()).contains(&(&SecondKernel as &dyn Lever)),
+        instances,
+        measured,
+        rules,
+        language: recorded.language(),
+        limits: subject.limits,
+        gpu: device.arch,
+        usage,
+        recording: &recorded.recordings[0],
+        arguments: instance.arguments(),
+        source,
     }
 }

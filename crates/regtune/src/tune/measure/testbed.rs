@@ -3,7 +3,7 @@
 use super::variants::{State, Variants};
 use crate::compile::variants::Variant;
 use crate::device::gpu_turn::{self, Turn};
-use crate::device::replay::{Bench, Entrant, Launch, Preparation, Replayer, Version};
+use crate::device::replay::{Bench, Entrant, Launch, Perturbed, Preparation, Rejection, Replayer, Version};
 use crate::tune::report::{Measured, Verdict, Verification};
 use regtune_core::code::ptx::Facts;
 use regtune_core::measure::capture::Recording;
@@ -12,7 +12,7 @@ use regtune_core::measure::racing::{self, Duel, Race, Stopwatch};
 use regtune_core::measure::statistics::median;
 use regtune_core::tuning::levers::{Registers, SharedSpilling};
 use regtune_core::tuning::search::{Experiments, Results};
-use regtune_core::tuning::{Fidelity, Lever, Settings};
+use regtune_core::tuning::{Fidelity, Plan, Settings};
 use regtune_gpu::{Cache, Checks, Error, LaunchChange};
 use std::collections::BTreeSet;
 
@@ -58,15 +58,8 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
         index: usize,
     ) -> Step<Self> {
         let _turn = gpu_turn::take(variants.target.device)?;
-        let instance = variants.as_is.instance;
-        let recording = &instance.kernel.recordings[index];
-        let launch = Launch {
-            kernel: instance.index,
-            recording: index,
-            stores_doubles: Facts::of(&instance.unit.ptx, instance.entry()).stores_64_bits(),
-            has_textures: !recording.textures.is_empty(),
-        };
-        let bench = match replayer.prepare(launch, traced)? {
+        let recording = &variants.as_is.instance.kernel.recordings[index];
+        let bench = match replayer.prepare(launch(variants, index), None, traced)? {
             Preparation::Ready(bench) => *bench,
             Preparation::Failed(error) => {
                 return Err(Halt::Verdict(Verdict::Skipped, failed_replay(&error, recording)));
@@ -92,6 +85,29 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
         }
         testbed.calibrate()?;
         Ok(testbed)
+    }
+
+    /// The same with perturbed inputs, only to verify on. `code` is what the request carries. None if
+    /// there is nothing to perturb, or the original gives no steady result then.
+    pub fn open_perturbed(
+        replayer: &'b mut Replayer<'g>,
+        variants: &'b mut Variants<'a>,
+        perturbed: Perturbed,
+        code: &'b [u8],
+    ) -> Step<Option<Self>> {
+        let _turn = gpu_turn::take(variants.target.device)?;
+        let Preparation::Ready(bench) = replayer.prepare(launch(variants, 0), Some(perturbed), code)? else {
+            return Ok(None);
+        };
+        let recording = &variants.as_is.instance.kernel.recordings[0];
+        let (fidelity, baseline) = (Fidelity::Exact, Version::RECOMPILED);
+        let mut testbed = Self { variants, bench: *bench, recording, fidelity, baseline, microseconds: 0.0 };
+        let as_is = testbed.entrant(&testbed.variants.as_is.variant);
+        Ok((testbed.perturbed_bytes() > 0 && testbed.bench.admit(baseline, as_is)?).then_some(testbed))
+    }
+
+    pub fn perturbed_bytes(&self) -> u64 {
+        if let Checks::Passed(oracle) = &self.bench.checks { oracle.perturbed_bytes } else { 0 }
     }
 
     fn turn(&self) -> Step<Turn> {
@@ -163,6 +179,18 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
         built.first().map_or(Ok(None), |&(_, version)| self.verified(version))
     }
 
+    pub fn verifies_on_every_path(&mut self, settings: &Settings) -> Step<bool> {
+        let Ok(plan) = Plan::of(&self.variants.target.kernel, settings, Fidelity::Exact) else {
+            return Ok(false);
+        };
+        for fidelity in [Fidelity::Exact].into_iter().chain((0..plan.guards.len()).map(Fidelity::Bypassing)) {
+            if self.version(settings, fidelity)?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     pub fn verified(&mut self, version: Version) -> Step<Option<Version>> {
         let _turn = self.turn()?;
         Ok(self.admit(version)?.then_some(version))
@@ -191,9 +219,16 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
     }
 
     fn enter_rejections(&mut self) {
+        let is_perturbed = self.perturbed_bytes() > 0;
         for (&version, rejection) in &self.bench.rejections {
             if version != Version::ORIGINAL {
-                self.variants[version].state = State::Rejected(rejection.clone());
+                let mut rejection = rejection.clone();
+                if let Rejection::WrongOutput(mismatch) = &mut rejection
+                    && is_perturbed
+                {
+                    mismatch.buffer += " when its inputs are perturbed";
+                }
+                self.variants[version].state = State::Rejected(rejection);
             }
         }
     }
@@ -246,7 +281,8 @@ impl Experiments for Testbed<'_, '_, '_> {
 
     fn race(&mut self, candidates: &[Settings]) -> Step<Results> {
         let mut built = self.variants.build(candidates, self.fidelity)?;
-        if self.fidelity == Fidelity::Estimate && self.variants.target.may_use(&SharedSpilling) {
+        let target = self.variants.target;
+        if target.kernel.source.is_err() && target.may_use(&SharedSpilling) {
             let twin = |(settings, version): &(Settings, Version)| {
                 self.variants
                     .as_is
@@ -276,12 +312,21 @@ impl Experiments for Testbed<'_, '_, '_> {
     }
 
     fn limits(&self, base: &Settings) -> Vec<Settings> {
-        let target = self.variants.target;
-        if target.may_use(&Registers) { Registers.offer(&target.kernel, base).choices } else { Vec::new() }
+        self.variants.target.offer(&Registers, base).choices
     }
 
     fn has_time(&self) -> bool {
         self.variants.target.has_time()
+    }
+}
+
+fn launch(variants: &Variants, recording: usize) -> Launch {
+    let instance = variants.as_is.instance;
+    Launch {
+        kernel: instance.index,
+        recording,
+        stores_doubles: Facts::of(&instance.unit.ptx, instance.entry()).stores_64_bits(),
+        has_textures: !instance.kernel.recordings[recording].textures.is_empty(),
     }
 }
 

@@ -1,12 +1,12 @@
 //! The variants of one instance that have been built so far, and what became of each.
 
+use super::building::{self, refusal};
 use super::target::{AsIs, Target};
 use crate::compile::variants::{Compiled, Refusal, Variant};
 use crate::device::replay::{Rejection, Version};
 use crate::tune::report::{Status, VariantReport};
 use anyhow::Result;
 use rayon::prelude::*;
-use regtune_core::code::ptx::Module;
 use regtune_core::code::source::EditSet;
 use regtune_core::tuning::{Fidelity, Plan, Settings};
 use regtune_gpu::Error;
@@ -39,7 +39,7 @@ pub enum State {
     Ran {
         is_verified: bool,
     },
-    Unfit(&'static str),
+    Unfit(String),
     Rejected(Rejection),
 }
 
@@ -92,10 +92,14 @@ impl<'a> Variants<'a> {
         }
         progress.inc_length((all.len() - compiled.len()) as u64);
         let compile_group = |(edits, plans): (EditSet, Vec<(usize, Plan)>)| {
-            let module = self.as_is.instance.module_with(&edits)?;
+            let mut module = self.as_is.instance.module_with(&edits)?;
+            if module.as_ref().is_ok_and(|module| building::renames_function(self.target, self.as_is, module))
+            {
+                module = Err("the name that its macros report for it would change".into());
+            }
             let compile = |(order, plan): (usize, Plan)| {
                 let compiled = match &module {
-                    Ok(module) => self.compile(module, &plan, fidelity)?,
+                    Ok(module) => building::compile(self.target, self.as_is, module, &plan)?,
                     Err(complaint) => Err(refusal(&plan.settings, complaint.clone())),
                 };
                 progress.inc(1);
@@ -108,28 +112,6 @@ impl<'a> Variants<'a> {
         compiled.extend(groups.map(compile_group).collect::<Result<Vec<_>>>()?.concat());
         compiled.sort_by_key(|(order, _)| *order);
         Ok(compiled.into_iter().map(|(_, compiled)| compiled).collect())
-    }
-
-    fn compile(&self, module: &Module, plan: &Plan, fidelity: Fidelity) -> Result<Compiled> {
-        let AsIs { instance, subject, .. } = self.as_is;
-        // The edits reach every instance of a template, so each must compile and fit.
-        let names = self.target.kernel.instances.iter().map(|other| other.entry.name.as_str());
-        let is_other = |name: &&str| *name != instance.kernel.name && module.function(name).is_some();
-        let others: Vec<&str> = names.filter(|_| fidelity == Fidelity::Exact).filter(is_other).collect();
-        let compile_other = |name: &&str| {
-            subject.compile_instance(module, name, instance.largest_threads_of(name).unwrap_or(0), plan)
-        };
-        for other in others.par_iter().map(compile_other).collect::<Result<Vec<_>>>()? {
-            match other {
-                Ok(variant) if variant.resources.fits_every_launch => {}
-                Ok(_) => {
-                    let message = "another instance of the template would not fit its block";
-                    return Ok(Err(refusal(&plan.settings, message.into())));
-                }
-                Err(refusal) => return Ok(Err(refusal)),
-            }
-        }
-        subject.compile(module, plan)
     }
 
     pub fn add_aside(&mut self, variant: Variant) -> Version {
@@ -147,27 +129,18 @@ impl<'a> Variants<'a> {
     }
 
     fn push(&mut self, variant: Variant, is_aside: bool) -> Version {
-        let threads = |own: &Variant| u64::from(own.resources.blocks_per_sm * self.as_is.subject.threads);
-        let state = if threads(&variant) < self.resident_threads().min(threads(&self.as_is.variant)) {
-            State::Unfit("its largest cooperative launch would not fit the GPU")
-        } else if !variant.resources.fits_every_launch {
-            State::Unfit("the largest block that the program launches would not fit")
-        } else {
-            State::NotRun
+        let kernel = &self.target.kernel;
+        let narrowing =
+            self.as_is.variant.footprint.narrowing(&variant.footprint, kernel.limits, kernel.freedom(false));
+        let state = match narrowing.filter(|_| variant.launch.second_kernel.is_none()) {
+            _ if !variant.resources.fits_every_launch => {
+                State::Unfit("the largest block that the program launches would not fit".into())
+            }
+            Some(loss) => State::Unfit(format!("it {loss}")),
+            None => State::NotRun,
         };
         self.tried.push(Tried { variant, state, raced: None, same_code: Vec::new(), is_aside });
         Version(self.tried.len())
-    }
-
-    /// For a cooperative kernel, the threads of its largest launch that each SM must hold at once.
-    fn resident_threads(&self) -> u64 {
-        let (kernel, multiprocessors) =
-            (self.as_is.instance.kernel, self.target.device.multiprocessors.into());
-        let shapes =
-            kernel.shapes.iter().filter(|_| kernel.recordings.iter().any(|recording| recording.cooperative));
-        let on_each_sm =
-            shapes.map(|used| used.shape.grid.volume().div_ceil(multiprocessors) * used.shape.block.volume());
-        on_each_sm.max().unwrap_or(0)
     }
 
     /// The kernel as it is comes first.
@@ -176,15 +149,11 @@ impl<'a> Variants<'a> {
     }
 }
 
-fn refusal(settings: &Settings, message: String) -> Refusal {
-    Refusal { settings: settings.clone(), message }
-}
-
 impl Tried {
     /// Why it may not be used.
     pub fn flaw(&self) -> Option<String> {
         match &self.state {
-            State::Unfit(reason) => Some((*reason).into()),
+            State::Unfit(reason) => Some(reason.clone()),
             State::Rejected(rejection) => Some(rejection.to_string()),
             State::NotRun | State::Ran { .. } => None,
         }

@@ -3,9 +3,11 @@
 mod curve;
 mod patch_note;
 pub mod text;
+mod trust;
 
 pub use curve::curve;
 pub use patch_note::{WITHOUT_SOURCE, patch_command, patch_note};
+pub use trust::{Comparison, assumptions, command_line};
 
 use crate::compile::variants::{Refusal, Resources};
 use crate::explain::{Excerpt, Finding};
@@ -35,6 +37,12 @@ pub struct Report {
     /// Where `patch -p1` applies it, as seen from the working directory.
     #[serde(default)]
     pub patch_folder: Option<String>,
+    /// None unless the patched program was run.
+    #[serde(default)]
+    pub comparison: Option<Comparison>,
+    /// What the patch or the lines to paste still assume.
+    #[serde(default)]
+    pub assumptions: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -68,8 +76,17 @@ pub struct KernelReport {
     pub speedup: Option<f64>,
     pub speedup_interval: Option<[f64; 2]>,
     pub settings: Option<Settings>,
-    /// Whether the settings were also compiled from the source, rather than from PTX.
+    /// Its edits are in a patch that was built, run and compared with the original program.
     pub confirmed: bool,
+    /// They are in the patch, whether that was run or not.
+    #[serde(default)]
+    pub patched: bool,
+    #[serde(default)]
+    pub assumptions: Vec<String>,
+    /// Of the inputs on which its settings were verified once more. 0 if that could not be done, and
+    /// None if it was not needed.
+    #[serde(default)]
+    pub perturbed_bytes: Option<u64>,
     pub paste: Vec<Paste>,
     /// The best variant, timed afresh, whatever the verdict.
     pub best: Option<Best>,
@@ -234,6 +251,22 @@ impl KernelReport {
     /// The index of the variant whose code these settings give.
     pub fn variant_with(&self, settings: &Settings) -> Option<usize> {
         self.variants.iter().rposition(|own| own.settings == *settings || own.same_code.contains(settings))
+    }
+
+    /// Older saved results have only `confirmed`, for every kernel in the patch.
+    pub fn is_patched(&self) -> bool {
+        self.patched || self.confirmed
+    }
+
+    pub fn verdict_in_words(&self) -> &'static str {
+        match self.verdict {
+            Verdict::Faster if self.confirmed && self.in_program.is_some() => "faster, confirmed",
+            Verdict::Faster if self.is_patched() && self.in_program.is_none() => "faster, not run",
+            Verdict::Faster => "faster",
+            Verdict::Keep => "keep",
+            Verdict::Unverified => "unverified",
+            Verdict::Skipped => "skipped",
+        }
     }
 
     pub fn conclude(&mut self, verdict: Verdict, reason: String) {

@@ -42,9 +42,18 @@ pub fn render(report: &Report, with_variants: bool) -> String {
             text += &format!("  {line}\n");
         }
     }
+    if let Some(comparison) = &report.comparison {
+        text += &format!("\n{}\n", comparison.sentences());
+    }
+    if !report.assumptions.is_empty() {
+        text += &format!("\nStill assumed:\n  {}\n", report.assumptions.join("\n  "));
+    }
     let mut notes = report.notes.clone();
     if report.kernels.iter().any(|kernel| {
-        kernel.verdict == Verdict::Faster && !kernel.confirmed && kernel.language == Language::Cuda
+        kernel.verdict == Verdict::Faster
+            && !kernel.is_patched()
+            && kernel.language == Language::Cuda
+            && kernel.source.is_none()
     }) {
         notes.push("Unconfirmed results were built from the program's PTX. With --build, they are built from its source, and end in a patch.".into());
     }
@@ -63,14 +72,7 @@ fn summary(kernel: &KernelReport) -> Vec<String> {
         known(main.map(|main| time(main.microseconds))),
         known(best.and(main).and_then(|main| main.best_microseconds).map(time)),
         known(best.map(|best| speedup(best.speedup))),
-        match kernel.verdict {
-            Verdict::Faster if kernel.confirmed => "faster, confirmed",
-            Verdict::Faster => "faster",
-            Verdict::Keep => "keep",
-            Verdict::Unverified => "unverified",
-            Verdict::Skipped => "skipped",
-        }
-        .into(),
+        kernel.verdict_in_words().into(),
     ]
 }
 
@@ -108,8 +110,8 @@ pub fn where_to_paste(place: Place) -> &'static str {
 
 fn details(kernel: &KernelReport) -> Vec<String> {
     let paste = kernel.paste.iter().map(|paste| format!("{:<26}{}", where_to_paste(paste.place), paste.text));
-    let mut lines: Vec<String> = paste.filter(|_| !kernel.confirmed).collect();
-    if kernel.confirmed {
+    let mut lines: Vec<String> = paste.filter(|_| !kernel.is_patched()).collect();
+    if kernel.is_patched() {
         lines.extend((kernel.contributions.len() > 1).then(|| "What each edit adds to the others:".into()));
         let adds = |speedup: Option<f64>| speedup.map_or("needed".into(), |speedup| format!("{speedup:.2}x"));
         lines.extend(
@@ -158,6 +160,9 @@ pub fn remarks(kernel: &KernelReport) -> Vec<String> {
     );
     lines.extend(kernel.curve.clone());
     lines.extend(kernel.measured.iter().map(|measured| launch(measured, kernel)));
+    if kernel.verdict == Verdict::Faster && kernel.perturbed_bytes > Some(0) {
+        lines.push("It also verifies with its floating-point inputs perturbed.".into());
+    }
     if let Some(compiler) = &kernel.compiler {
         lines.push(format!(
             "The program's code is from {} and differs from the local build. Recompiling alone gives {}; settings are measured on top of that.",

@@ -1,6 +1,7 @@
 //! From a capture to a verdict and a patch, on a scripted GPU.
 
 mod own_lever;
+mod proofs;
 mod script;
 mod verdicts;
 

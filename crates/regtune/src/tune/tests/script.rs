@@ -2,12 +2,11 @@
 
 use crate::compile::project::Project;
 use crate::compile::project::tests::{Folder, GPU, POINTER, recording};
-use crate::device::capture::{Capture, unit_of};
+use crate::device::capture::{Capture, Observed, Rerun, unit_of};
 use crate::device::replay::protocol::{Reply, Request};
 use crate::device::replay::{Gpu, Version, Worker};
 use crate::tools::ptxas::Ptxas;
 use crate::tools::toolkit::Toolkit;
-use crate::tune::proof::Rerun;
 use crate::tune::report::Report;
 use crate::tune::{Options, Tuner};
 use anyhow::Result;
@@ -31,6 +30,7 @@ pub struct Seen {
     pub ptx: String,
     pub register_cap: Option<u32>,
     pub launch: LaunchChange,
+    pub is_perturbed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -43,8 +43,14 @@ pub enum Behaviour {
     LateFault,
 }
 
-/// The patched program, given its source and the launches of the original.
-pub type Program = fn(&str, &mut Vec<Kernel>) -> Result<()>;
+/// A run of the program, given its source. It starts with the launches of the original, and no output.
+pub type Program = fn(&str, &mut Run) -> Result<()>;
+
+pub struct Run {
+    pub kernels: Vec<Kernel>,
+    pub output: String,
+    pub is_slowed: bool,
+}
 
 #[derive(Clone)]
 pub struct Script {
@@ -56,14 +62,14 @@ pub struct Script {
     pub checks: Checks,
     pub gpu: fn(&Seen) -> Behaviour,
     pub program: Program,
+    pub runs_program: bool,
+    pub tolerance: Option<f64>,
+    pub check: Option<&'static str>,
 }
 
 impl Script {
     pub fn new(source: &'static str, gpu: fn(&Seen) -> Behaviour) -> Self {
-        let program: Program = |_, kernels| {
-            kernels.iter_mut().for_each(|kernel| scale_time(kernel, 0.5));
-            Ok(())
-        };
+        let program: Program = |source, run| speed_up(source, run);
         Self {
             source,
             after_build: "",
@@ -71,6 +77,9 @@ impl Script {
             checks: Checks::Passed(Oracle::default()),
             gpu,
             program,
+            runs_program: true,
+            tolerance: None,
+            check: None,
         }
     }
 
@@ -84,13 +93,13 @@ impl Script {
         let device =
             DeviceInfo { uuid: "scripted".into(), name, arch: GPU, multiprocessors: 132, l2_bytes: 1 << 20 };
         let capture = self.capture(&folder.root, &fs::read(project.tree().join("app.o")).unwrap(), &device);
+        let (budget, levers) = (Duration::from_secs(3600), levers.to_vec());
         let options = Options {
-            cache: None,
-            device: None,
-            levers: levers.to_vec(),
-            tolerance: None,
-            budget: Duration::from_secs(3600),
-            against_itself: None,
+            levers,
+            budget,
+            tolerance: self.tolerance,
+            check: self.check.map(String::from),
+            ..Options::default()
         };
         let toolkit = Toolkit::locate(None).unwrap();
         let tuner = Tuner {
@@ -102,8 +111,11 @@ impl Script {
             gpu: &ScriptedGpu { script: self.clone(), manifest: capture.manifest.clone() },
             project: Some(&project),
         };
-        let mut program = ScriptedProgram { run: self.program, project: &project };
-        tuner.tune_capture(&capture, Some(&mut program)).unwrap().0
+        let mut program =
+            ScriptedProgram { run: self.program, project: &project, manifest: &capture.manifest };
+        let originals = vec![program.rerun(None).unwrap(), program.rerun(None).unwrap()];
+        let program = Some((&mut program as &mut dyn Rerun, originals)).filter(|_| self.runs_program);
+        tuner.tune_capture(&capture, program).unwrap().0
     }
 
     fn capture(&self, folder: &Path, object: &[u8], device: &DeviceInfo) -> Capture {
@@ -151,10 +163,11 @@ impl Script {
     }
 }
 
-pub fn scale_time(kernel: &mut Kernel, factor: f64) {
-    for used in &mut kernel.shapes {
-        used.steady_nanoseconds = (used.steady_nanoseconds as f64 * factor) as u64;
-    }
+/// Any patch doubles the speed of every kernel.
+pub fn speed_up(source: &str, run: &mut Run) -> Result<()> {
+    let shapes = run.kernels.iter_mut().flat_map(|kernel| &mut kernel.shapes);
+    shapes.filter(|_| source.contains("Tuned by")).for_each(|used| used.steady_nanoseconds /= 2);
+    Ok(())
 }
 
 #[derive(Clone)]
@@ -168,6 +181,7 @@ struct ScriptedWorker {
     gpu: ScriptedGpu,
     launch: Option<(String, u32)>,
     loaded: HashMap<Version, Behaviour>,
+    is_perturbed: bool,
     is_ruined: bool,
 }
 
@@ -177,6 +191,7 @@ impl Gpu for ScriptedGpu {
             gpu: self.clone(),
             launch: None,
             loaded: HashMap::new(),
+            is_perturbed: false,
             is_ruined: false,
         }))
     }
@@ -188,11 +203,17 @@ impl Worker for ScriptedWorker {
         let fault = || Reply::Failed(Error::Fault("scripted".into()));
         let reply = match *request {
             Request::Open => Reply::Ready,
-            Request::Prepare { launch, .. } => {
+            Request::Prepare { launch, ref perturbed, .. } => {
                 let kernel = &self.gpu.manifest.kernels[launch.kernel];
                 self.launch = Some((kernel.name.clone(), kernel.recordings[launch.recording].shape.grid.x));
                 self.loaded = [(Version::ORIGINAL, Behaviour::Speedup(1.0))].into();
-                Reply::Checked(self.gpu.script.checks.clone())
+                self.is_perturbed = perturbed.is_some();
+                match self.is_perturbed {
+                    true => {
+                        Reply::Checked(Checks::Passed(Oracle { perturbed_bytes: 4, ..Oracle::default() }))
+                    }
+                    false => Reply::Checked(self.gpu.script.checks.clone()),
+                }
             }
             Request::Verify { version, launch, .. } => {
                 let behaviour = (self.gpu.script.gpu)(&self.seen(code, launch));
@@ -223,19 +244,26 @@ impl ScriptedWorker {
         assert!(Cubin::parse(code).unwrap().kernels.iter().any(|own| own.name == kernel));
         let ptx = cubin::embedded_ptx(code).unwrap().remove(0).text;
         let register_cap = Module::parse(&ptx).unwrap().function(&kernel).unwrap().bounds.max_registers;
-        Seen { kernel, blocks, ptx, register_cap, launch }
+        Seen { kernel, blocks, ptx, register_cap, launch, is_perturbed: self.is_perturbed }
     }
 }
 
 struct ScriptedProgram<'a> {
     run: Program,
     project: &'a Project,
+    manifest: &'a Manifest,
 }
 
 impl Rerun for ScriptedProgram<'_> {
-    fn kernels(&mut self, manifest: &Manifest) -> Result<Vec<Kernel>> {
-        let mut kernels = manifest.kernels.clone();
-        (self.run)(&fs::read_to_string(self.project.tree().join("app.cu"))?, &mut kernels)?;
-        Ok(kernels)
+    fn rerun(&mut self, slowed: Option<&[Kernel]>) -> Result<Observed> {
+        let mut run = Run {
+            kernels: self.manifest.kernels.clone(),
+            output: String::new(),
+            is_slowed: slowed.is_some(),
+        };
+        (self.run)(&fs::read_to_string(self.project.tree().join("app.cu"))?, &mut run)?;
+        let mut observed = Observed { kernels: Some(run.kernels), ..Observed::default() };
+        observed.results.add_text("standard output", &run.output);
+        Ok(observed)
     }
 }

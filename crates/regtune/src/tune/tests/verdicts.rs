@@ -1,6 +1,6 @@
 //! What the GPU and the program do, and what `tune` makes of it.
 
-use super::script::{Program, scale_time};
+use super::script::{Program, speed_up};
 use super::*;
 use crate::tune::report::Status;
 use regtune_core::tuning::levers::{Constants, Registers, Restrict, Shape};
@@ -36,12 +36,11 @@ fn the_replay_and_the_patch_get_the_same_launch() {
         let shape = seen.launch.shape.map(|shape| (shape.grid.x, shape.block.x));
         Speedup(if shape == Some((128, 128)) { 1.3 } else { 1.0 })
     };
-    let program: Program = |source, kernels| {
+    let program: Program = |source, run| {
         if source.contains("dim3(256), dim3(128)") {
-            kernels[0].shapes[0].shape.block.x = 128;
-            scale_time(&mut kernels[0], 0.5);
+            run.kernels[0].shapes[0].shape.block.x = 128;
         }
-        Ok(())
+        speed_up(source, run)
     };
     let script = Script::new(KERNEL, gpu);
     assert_faster(&Script { program, ..script.clone() }.tune(&[&Shape]).kernels[0], "block 128");
@@ -55,8 +54,8 @@ fn an_edit_that_the_program_does_not_bear_out_is_withdrawn() {
         anyhow::ensure!(!source.contains("__restrict__"), "it crashed");
         Ok(())
     };
-    let loses_launches: Program = |source, kernels| {
-        kernels[0].shapes[0].launches -= u64::from(source.contains("__restrict__"));
+    let loses_launches: Program = |source, run| {
+        run.kernels[0].shapes[0].launches -= u64::from(source.contains("__restrict__"));
         Ok(())
     };
     let gains_nothing: Program = |_, _| Ok(());

@@ -81,6 +81,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
     return give(value, attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? 9 : attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR ? 0 : -1);
 }
 CUresult cuGetErrorName(CUresult, const char **name) { return give(name, "FAKE_ERROR"); }
+CUresult cuLaunchHostFunc(CUstream, CUhostFn function, void *argument) { return function(argument), CUDA_SUCCESS; }
 CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
 CUresult cuCtxGetDevice(CUdevice *device) { return give(device, 0); }
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { return give(value, limit == CU_LIMIT_STACK_SIZE ? 1024 : 0); }

@@ -14,17 +14,19 @@ __device__ __noinline__ inline float weight(float distance) { return 1 / (1 + di
 template <int Radius>
 KERNEL __launch_bounds__(512)
 blur(const float *in, float *const out, int n, const unsigned taps, float width) {  // "}"
+	const int i = blockIdx.x * blockDim.x + threadIdx.x;
+	if (i >= n) return;
 #if ROUNDS > 1
-	if (blockIdx.x * blockDim.x + threadIdx.x < n) {
+	while (taps) {
 #else
-	if (n) {
+	switch (taps) { default:
 #endif
-		const int i = blockIdx.x * blockDim.x + threadIdx.x;
 		float sum = sizeof(R"x(})x");
 #pragma unroll 2
 		for (unsigned k = 0; k < taps; ++k)
 			sum += in[i + k * Radius] * weight(k / width) * expf(-0.25 * k);
 		out[i] = sum / (width * width);
+		break;
 	}
 }
 

@@ -23,6 +23,9 @@ type Origins<'a> = BTreeSet<Origin<'a>>;
 
 pub struct Access<'a> {
     pub instruction: Instruction<'a>,
+    /// The function that has it, and its place there.
+    pub(super) function: &'a str,
+    pub(super) at: usize,
     pub writes: bool,
     /// Never empty.
     pub origins: Origins<'a>,
@@ -42,7 +45,7 @@ pub struct PointerUse<'a> {
 pub(super) fn of<'a>(body: &Body<'a>) -> Vec<Access<'a>> {
     let known = body.solve(|known, instruction| derive(body, known, instruction), |old, new| old | new);
     let mut accesses = Vec::new();
-    for (instruction, effects) in body.instructions.iter().zip(&body.effects) {
+    for (at, instruction) in body.instructions.iter().enumerate() {
         let is_addressed = instruction.may_access_global()
             || instruction.has("global")
             || instruction.has("const")
@@ -57,8 +60,9 @@ pub(super) fn of<'a>(body: &Body<'a>) -> Vec<Access<'a>> {
         if origins.is_empty() {
             origins.insert(Origin::Unknown);
         }
-        let writes = effects.contains(Effects::WRITES);
-        accesses.push(Access { instruction: instruction.clone(), writes, origins, follows_stored_pointer });
+        let writes = body.effects[at].contains(Effects::WRITES);
+        let (instruction, function) = (instruction.clone(), body.function.name.as_str());
+        accesses.push(Access { instruction, function, at, writes, origins, follows_stored_pointer });
     }
     accesses
 }
@@ -117,7 +121,7 @@ fn is_made_of_bits(body: &Body, register: &str) -> bool {
 }
 
 impl Access<'_> {
-    fn parameters(&self) -> impl Iterator<Item = usize> {
+    pub fn parameters(&self) -> impl Iterator<Item = usize> {
         self.origins
             .iter()
             .filter_map(|origin| if let Origin::Parameter(index) = origin { Some(*index) } else { None })

@@ -54,7 +54,7 @@ impl Labels<'_> {
 }
 
 impl<'a> Body<'a> {
-    pub(super) fn of(module: &'a Module, function: &'a Function) -> Self {
+    pub fn of(module: &'a Module, function: &'a Function) -> Self {
         let (mut instructions, mut locations, mut local_bytes) = (Vec::new(), Vec::new(), None);
         let (mut labels, mut last_label, mut here) = (Labels::default(), "", (0, 0));
         for statement in module.statements(function) {

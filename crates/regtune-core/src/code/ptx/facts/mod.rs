@@ -5,6 +5,7 @@
 
 mod accesses;
 mod body;
+mod floats;
 mod integer;
 pub mod lanes;
 mod polynomial;
@@ -15,11 +16,12 @@ mod values;
 
 pub use accesses::{Access, Origin, PointerUse};
 pub use body::{Body, Known};
+pub use floats::FloatBytes;
 pub use regrouping::{Dimension, Extent, MOST_THREADS_ALONG};
 pub use values::Dependence;
 
 use super::lines::Location;
-use super::{Effects, Function, Module};
+use super::{Effects, Function, Instruction, Module};
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
@@ -69,6 +71,35 @@ impl<'a> Facts<'a> {
             }
         }
         found
+    }
+
+    /// Whether it may wait for what another block, another kernel or the host writes. A barrier
+    /// alone cannot, since it joins only the threads of one block.
+    pub fn waits_for_others(&self) -> bool {
+        let polls = |body: &Body| {
+            let is_watched = |(at, atomic): (usize, &Instruction)| {
+                let can_wait = body.loop_depths[at] > 0
+                    || !body.function.is_entry
+                    || self.effects.contains(Effects::BARRIER);
+                atomic.name() == "atom"
+                    && can_wait
+                    && atomic.results().iter().any(|own| !body.readers(own).is_empty())
+            };
+            body.instructions.iter().enumerate().any(is_watched)
+        };
+        self.effects.contains(Effects::ORDERING) || self.bodies.iter().any(polls)
+    }
+
+    /// Whether it waits for its whole grid, which only a cooperative launch allows.
+    pub fn synchronises_grid(&self) -> bool {
+        self.bodies.iter().any(|body| !body.readers("%envreg1").is_empty())
+    }
+
+    /// The text of the string literals that it uses.
+    pub fn strings(&self) -> Vec<&str> {
+        let is_used = |name: &str| self.bodies.iter().any(|body| !body.readers(name).is_empty());
+        let used = self.module.variables.iter().filter(|variable| is_used(&variable.name));
+        used.filter_map(|variable| variable.text.as_deref()).collect()
     }
 
     /// Whether the kernel stores any 64-bit value outside its own stack.

@@ -62,7 +62,8 @@ fn step(context: &Context) -> Option<Finding> {
     let (row, registers) = (context.row, context.subject.kernel.registers);
     let step = crate::review::explain::next_step(row)?;
     let excess = registers.checked_sub(step.registers).filter(|&excess| excess <= JUST_ABOVE)?;
-    if row.spill_store_bytes != Some(0) || row.provisional {
+    let is_cooperative = context.facts.as_ref().is_some_and(|facts| facts.synchronises_grid());
+    if row.spill_store_bytes != Some(0) || row.provisional || is_cooperative {
         return None;
     }
     // The two attributes exclude each other.

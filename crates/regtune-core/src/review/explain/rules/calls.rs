@@ -102,7 +102,7 @@ fn direct(context: &Context) -> Vec<Finding> {
                 .fix("write it as a loop, or make the depth a template parameter."),
             Some(_) => finding
                 .cause("it is __noinline__, or large. The caller's values must sit out the call beside those of the callee.")
-                .fix("try __forceinline__. A call can also save registers and code: `regtune tune` measures both."),
+                .fix("unless its __noinline__ is meant, try __forceinline__. A call can also save registers and code, so measure both."),
             None => finding
                 .cause("it is compiled apart from the kernel, which must then follow the full calling convention.")
                 .fix("define it in a header without __noinline__, or link with -dlto."),

@@ -19,8 +19,9 @@ fn finding(context: &Context) -> Option<Finding> {
         |own: &crate::code::sass::Instruction| own.name() == "LDG" && !own.has("CONSTANT") && !own.has("CI");
     let loads = used.read_only_loads.iter().copied().filter(|load| load.span.start > first_store.span.start);
     let loads: Vec<_> = loads.filter(|load| context.became(load, is_plain_load)).collect();
-    // A single load has nothing to overlap with, and stored pointers may point anywhere.
-    if loads.len() < 2 || used.follows_stored_pointers {
+    // A single load has nothing to overlap with, stored pointers may point anywhere, and a load must not
+    // move above a wait.
+    if loads.len() < 2 || used.follows_stored_pointers || context.facts.as_ref()?.waits_for_others() {
         return None;
     }
     let message =

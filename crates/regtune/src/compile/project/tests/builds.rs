@@ -104,7 +104,7 @@ fn assert_ends_in_a_patch(files: &[(&str, &[u8])], below: &str, command: &str) -
 
     let patch =
         Found::new(&project, &unit.ptx, "k", [1; 3], [32, 1, 1], &[]).patch(&Limit::MaxRegisters(40).into());
-    assert_eq!(project.build_patched(&patch).unwrap(), Ok(()));
+    assert_eq!(project.with_patch(&patch, || Ok(())).unwrap(), Ok(()));
     assert_eq!(code().ptx.functions[0].bounds.max_registers, Some(40));
 
     let diff = patch.diff(&project).unwrap();

@@ -42,7 +42,7 @@ fn the_patch_regroups_a_launch_as_the_replay_does() {
     }
     assert!((2_000..18_000).contains(&regrouped), "{regrouped}");
 
-    let source = [write::launch::HELPERS, MAIN].concat();
+    let source = [write::launch::HELPERS[1].1, MAIN].concat();
     let folder = Folder::with(&[("twin.cu", source.as_bytes()), ("input", input.as_bytes())]);
     let printed = folder.run("nvcc -L \"$CUDA_HOME/lib\" twin.cu -o twin && ./twin < input");
     let difference =

@@ -3,6 +3,7 @@
 mod builds;
 mod helpers;
 mod levers;
+mod rules;
 
 use super::*;
 use crate::system::sandbox::{self, Confinement, Guard, Places};
@@ -13,6 +14,7 @@ use regtune_core::hardware::occupancy::Block;
 use regtune_core::measure::capture::{self, Arguments, Recording};
 use regtune_core::tuning::kernel::{self, Usage};
 use regtune_core::tuning::levers::*;
+use regtune_core::tuning::rules::Rules;
 use regtune_core::tuning::{
     Choice, Edit, Fidelity, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, write,
 };
@@ -100,6 +102,8 @@ struct Found {
     source: KernelSource,
     recording: Recording,
     arguments: Arguments,
+    /// Otherwise only this instance of its template counts as measured.
+    measures_all: bool,
 }
 
 impl Found {
@@ -119,13 +123,20 @@ impl Found {
             constant: recording.arguments.iter().cloned().map(Some).collect(),
             ..Arguments::default()
         };
-        Self { unit, lined, name, source, recording, arguments }
+        Self { unit, lined, name, source, recording, arguments, measures_all: false }
     }
 
     fn kernel(&self) -> Kernel<'_> {
         let threads = self.recording.shape.block.volume() as u32;
+        let instances = kernel::instances(&self.lined, self.lined.function(&self.name).unwrap(), true);
+        let mut measured: Vec<&str> = instances.iter().map(|own| own.entry.name.as_str()).collect();
+        measured.truncate(if self.measures_all { usize::MAX } else { 1 });
         Kernel {
-            instances: kernel::instances(&self.lined, self.lined.function(&self.name).unwrap(), true),
+            rules: Rules::of(&self.source, &instances, measured.len(), false),
+            measured,
+            most_threads: instances[0].entry.bounds.max_threads.unwrap_or(1024),
+            may_add_kernel: true,
+            instances,
             language: Default::default(),
             limits: GPU.limits().unwrap(),
             gpu: GPU,

@@ -15,8 +15,7 @@ const TONES = { faster: "good", keep: "plain", unverified: "warning", skipped: "
 const NONE = "–";
 
 const isFaster = (kernel) => kernel.verdict === "faster";
-const verdict = (kernel) =>
-  badge(kernel.verdict + (isFaster(kernel) && kernel.confirmed ? ", confirmed" : ""), TONES[kernel.verdict]);
+const verdict = (kernel) => badge(kernel.verdict_in_words, TONES[kernel.verdict]);
 const share = (fraction) => (fraction < 0.01 ? "<1%" : percent(fraction));
 const timeNow = (kernel) => kernel.measured[0]?.microseconds;
 const timeTuned = (kernel) => (isFaster(kernel) ? kernel.measured[0]?.best_microseconds : null);
@@ -54,9 +53,15 @@ const variantColumns = [
   },
 ];
 
-export const page = ({ arch, kernels, patch: diff, patch_command }) => [
+export const page = ({ arch, kernels, patch: diff, patch_command, comparison, assumptions }) => [
   kernelBrowser({ kernels, columns, details: (kernel) => details(kernel, arch), mark: verdict }),
+  trust(comparison, assumptions),
   patch(diff, patch_command),
+];
+
+const trust = (comparison, assumptions) => [
+  comparison ? section("What was compared", "measured", html`<p>${comparison}</p>`) : nothing,
+  assumptions.length ? section("What is still assumed", null, list(assumptions)) : nothing,
 ];
 
 function details(kernel, arch) {
@@ -121,7 +126,7 @@ function figures(kernel) {
 function edits(kernel) {
   if (!isFaster(kernel)) return nothing;
   const where = kernel.source ? html`<p class="signature">${kernel.source}</p>` : nothing;
-  if (kernel.confirmed) {
+  if (kernel.patched) {
     const gain = ({ speedup, label }) =>
       html`<dt>${speedup == null ? "needed" : times(speedup)}</dt>
         <dd><code>${label}</code></dd>`;

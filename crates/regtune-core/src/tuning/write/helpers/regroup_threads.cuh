@@ -1,13 +1,5 @@
 #if defined(__CUDACC__) && !defined(TUNED_LAUNCH_HELPERS)
 #define TUNED_LAUNCH_HELPERS
-inline bool current_gpu_is(int major, int minor) {
-    int device = 0, own_major = 0, own_minor = 0;
-    cudaGetDevice(&device);
-    cudaDeviceGetAttribute(&own_major, cudaDevAttrComputeCapabilityMajor, device);
-    cudaDeviceGetAttribute(&own_minor, cudaDevAttrComputeCapabilityMinor, device);
-    return own_major == major && own_minor == minor;
-}
-
 // Turns a launch with blocks of shape `from` into one with blocks of shape `to` and the same global
 // thread indices, or leaves it alone. It adds threads only if they lie beyond the kernel's own
 // bounds checks: x, y and z, where 0 means none.

@@ -1,0 +1,220 @@
+//! What is done with a name where it stands, as far as the tokens around it show.
+
+use super::{Definition, Kind, SourceFile};
+use std::ops::Range;
+
+const NO_TYPES: [&str; 9] = ["return", "else", "do", "case", "goto", "sizeof", "delete", "throw", "template"];
+const ASSIGNMENTS: [&str; 11] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "++", "--"];
+
+#[derive(Debug, PartialEq)]
+pub enum Mention<'a> {
+    /// It is a member of something, and so not the variable.
+    Member,
+    Declared,
+    /// It, or a field of it, is assigned to or bound to a reference.
+    Changed,
+    /// Its address is taken, within the arguments of this function, if any.
+    Addressed(&'a str),
+    /// It is a whole argument of this function, which may take it by reference.
+    Passed(&'a str),
+    Read,
+}
+
+/// One declaration of a local variable.
+pub struct Local {
+    pub name: usize,
+    /// After its `=`, or inside its brackets. Empty if there is none.
+    pub initializer: Range<usize>,
+    pub is_const: bool,
+}
+
+impl SourceFile {
+    pub fn definition_around(&self, token: usize) -> Option<&Definition> {
+        self.definitions().iter().find(|own| (own.parameter_list.start..own.body.end).contains(&token))
+    }
+
+    /// The bracket that is open at a token.
+    pub fn bracket_around(&self, token: usize) -> Option<usize> {
+        let mut at = token.checked_sub(1)?;
+        loop {
+            match self.word(at) {
+                "(" | "[" | "{" => return Some(at),
+                ")" | "]" | "}" => at = self.partner(at).unwrap_or(at).min(at),
+                _ => {}
+            }
+            at = at.checked_sub(1)?;
+        }
+    }
+
+    /// The function among whose arguments a token stands, past any casts. Empty for a launch or none.
+    pub fn callee_around(&self, token: usize) -> &str {
+        let Some(opening) = self.bracket_around(token).filter(|&own| self.word(own) == "(") else {
+            return "";
+        };
+        if self.word_before(opening) == ">"
+            && self.word(opening.wrapping_sub(2)) == ">"
+            && self.word(opening.wrapping_sub(3)) == ">"
+        {
+            return "";
+        }
+        match self.name_before(opening) {
+            Some(name) if !self.word(name).ends_with("_cast") => self.word(name),
+            _ => self.callee_around(opening),
+        }
+    }
+
+    pub fn mention(&self, token: usize) -> Mention<'_> {
+        let before = self.word_before(token);
+        let mut end = token + 1;
+        while self.word(end) == "." {
+            end += 2;
+        }
+        let ends_value = |token: usize| {
+            self.tokens.get(token).is_some_and(|own| own.kind != Kind::Punctuation) || self.word(token) == "]"
+        };
+        let after = [0, 1, 2].map(|step| self.word(end + step));
+        let two_before = self.word(token.wrapping_sub(2));
+        let is_shifted = matches!(after, ["<", "<", "="] | [">", ">", "="] | ["<", "<=", _] | [">", ">=", _]);
+        let is_streamed = before == ">" && two_before == ">";
+        let is_referred = before == "=" && self.word(token.wrapping_sub(3)) == "&";
+        if matches!(before, "." | "->") {
+            Mention::Member
+        } else if !is_streamed && self.is_declared(token) {
+            Mention::Declared
+        } else if ASSIGNMENTS.contains(&after[0])
+            || matches!(before, "++" | "--")
+            || is_shifted
+            || is_streamed
+            || is_referred
+        {
+            Mention::Changed
+        } else if before == "&" && two_before != "&" && !ends_value(token.wrapping_sub(2)) && after[0] != "["
+        {
+            Mention::Addressed(self.callee_around(token))
+        } else if matches!(before, "(" | ",") && matches!(after[0], ")" | ",") {
+            Mention::Passed(self.callee_around(token))
+        } else {
+            Mention::Read
+        }
+    }
+
+    /// Whether a type stands before it, or a comma in a list that starts with one.
+    fn is_declared(&self, token: usize) -> bool {
+        let Some(before) = (0..token).rfind(|&at| !matches!(self.word(at), "*" | "&" | "const")) else {
+            return false;
+        };
+        let has_type = self.tokens[before].kind == Kind::Word && !NO_TYPES.contains(&self.word(before));
+        if before + 1 == token && has_type {
+            return true;
+        }
+        if self.word(before) == "(" {
+            // `void (*name)(int)`
+            return before + 1 < token && self.word(token + 1) == ")" && self.word(token + 2) == "(";
+        }
+        if !matches!(self.word(token + 1), "=" | "(" | "{" | "[" | "," | ";" | ")" | ":") {
+            return false;
+        }
+        let bracket = self.bracket_around(token);
+        if self.word(before) == "," {
+            let first = self.statement_start(token);
+            let declares_first =
+                (first + 1..before).take_while(|&at| !matches!(self.word(at), "," | "=" | "("));
+            let is_statement =
+                bracket.is_none_or(|own| self.word(own) == "{" || self.word_before(own) == "for");
+            return is_statement && declares_first.last().is_some_and(|name| self.is_declared(name));
+        }
+        // `a * b` is a product unless only words of a type lead up to it.
+        let type_end =
+            if self.word(before) == ">" { self.name_before(before + 1) } else { has_type.then_some(before) };
+        let Some(type_end) = type_end else { return false };
+        let is_type_word = |at: usize| {
+            self.tokens[at].kind == Kind::Word && !NO_TYPES.contains(&self.word(at)) || self.word(at) == "::"
+        };
+        let Some(lead) = (0..type_end).rfind(|&at| !is_type_word(at)) else { return true };
+        let in_parameters = bracket.and_then(|own| self.partner(own)).is_some_and(|closing| {
+            self.word(closing) == ")"
+                && matches!(self.word(closing + 1), "{" | "const" | "->" | "noexcept" | "mutable")
+        });
+        let in_condition =
+            bracket.is_some_and(|own| matches!(self.word_before(own), "if" | "while" | "switch"));
+        match self.word(lead) {
+            "(" | "," => in_parameters && !in_condition || self.word(token + 1) == "=",
+            ";" | "{" | "}" => true,
+            _ => self.tokens[lead].kind == Kind::Directive,
+        }
+    }
+
+    fn statement_start(&self, token: usize) -> usize {
+        let (mut at, least) = (token, self.bracket_around(token).map_or(0, |own| own + 1));
+        while at > least && self.word(at - 1) != ";" && self.tokens[at - 1].kind != Kind::Directive {
+            at -= 1;
+            if self.word(at) == "}" && self.word(at + 1) != "," {
+                return at + 1;
+            }
+            at = self.partner(at).unwrap_or(at).min(at);
+        }
+        at
+    }
+
+    pub fn declaration_at(&self, name: usize) -> Local {
+        let start = name + 2;
+        let mut end = start;
+        if self.word(name + 1) == "=" {
+            while !matches!(self.word(end), "," | ";" | ")" | "}" | "") {
+                end = self.partner(end).unwrap_or(end).max(end) + 1;
+            }
+        } else if matches!(self.word(name + 1), "(" | "{") {
+            end = self.partner(name + 1).unwrap_or(start).max(start);
+        }
+        let head: Vec<&str> = self.words(self.statement_start(name)..name).collect();
+        let is_const = head.iter().any(|word| matches!(*word, "const" | "constexpr"))
+            && !head.contains(&"*")
+            && !head.contains(&"&");
+        Local { name, initializer: start..end, is_const }
+    }
+
+    /// The declarations in its function that the name at `token` may refer to; several if blocks
+    /// nest or an `#if` chooses. None for a parameter, and empty for what is declared elsewhere.
+    pub fn locals(&self, token: usize) -> Option<Vec<Local>> {
+        let Some(function) = self.definition_around(token) else { return Some(Vec::new()) };
+        let name = self.word(token);
+        let mut locals = Vec::new();
+        for at in (function.head.start..token).filter(|&at| self.word(at) == name) {
+            if at < function.body.start {
+                return None;
+            }
+            let Some(bracket) = self.bracket_around(at).filter(|_| self.mention(at) == Mention::Declared)
+            else {
+                continue;
+            };
+            if self.word(bracket) != "{" {
+                return None;
+            }
+            if self.partner(bracket).is_none_or(|closing| closing > token) {
+                locals.push(self.declaration_at(at));
+            }
+        }
+        Some(locals)
+    }
+
+    /// All that its block does with a local after declaring it.
+    pub fn mentions_of(&self, local: &Local) -> impl Iterator<Item = (usize, Mention<'_>)> {
+        let closing = self.bracket_around(local.name).and_then(|own| self.partner(own));
+        let tokens = local.name + 1..closing.unwrap_or(self.tokens.len());
+        tokens.filter(|&at| self.word(at) == self.word(local.name)).map(|at| (at, self.mention(at)))
+    }
+
+    /// Whether a call of `callee` may change an argument, by what this file says of it.
+    pub fn may_change_arguments(&self, callee: &str) -> bool {
+        let definitions = self.definitions().iter().filter(|own| self.word(own.name) == callee);
+        let declared = self.declarations(callee).into_iter().map(|own| own.parameter_list);
+        let lists = definitions.map(|own| own.parameter_list.clone()).chain(declared);
+        let mut parameters = lists.flat_map(|list| self.split_at_commas(list, true));
+        let is_reference =
+            |own: Range<usize>| self.word(own.start) != "const" && self.words(own).any(|word| word == "&");
+        let assigns = |text: &SourceFile| ASSIGNMENTS.iter().chain(&["&"]).any(|word| text.has_word(word));
+        matches!(callee, "swap" | "tie" | "exchange" | "ref")
+            || parameters.any(is_reference)
+            || self.macros().iter().any(|own| own.name == callee && assigns(&own.text))
+    }
+}

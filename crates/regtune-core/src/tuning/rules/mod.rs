@@ -1,0 +1,70 @@
+//! What a patch must leave possible: whatever the source could do before, it can do after.
+//!
+//! These rules read the source beyond the run that was tuned. The levers ask them before they offer
+//! or write anything, and `compiled` checks the outcome.
+
+pub mod compiled;
+pub mod overlap;
+mod switches;
+pub mod templates;
+mod uses;
+
+pub use switches::Switches;
+pub use uses::Uses;
+
+use super::KernelSource;
+use crate::code::ptx::Facts;
+
+/// Calls that make the program depend on how many of a kernel's blocks are resident.
+const RESIDENCY_CALLS: [&str; 4] =
+    ["Occupancy", "FuncGetAttribute", "LaunchCooperative", "AttributeCooperative"];
+
+#[derive(Default)]
+pub struct Rules<'a> {
+    /// False only where a test shows what the other proofs catch. What was observed is then trusted.
+    pub are_applied: bool,
+    pub uses: Uses<'a>,
+    pub switches: Switches,
+    /// The largest block that any launch may ask for. None unless every launch is known, and has a constant one.
+    pub largest_block: Option<u32>,
+    /// Why the number of its resident blocks may not change.
+    pub fixed_residency: Option<String>,
+    /// The template has instances that were not measured, and may not be edited.
+    pub has_unmeasured_instances: bool,
+}
+
+impl<'a> Rules<'a> {
+    /// Without the source, only the launches that were seen are known.
+    pub fn without_source(instances: &[Facts], is_cooperative: bool) -> Self {
+        let is_cooperative = is_cooperative || instances.iter().any(Facts::synchronises_grid);
+        let fixed_residency = is_cooperative.then(|| "it is launched cooperatively".into());
+        Self { are_applied: true, fixed_residency, ..Self::default() }
+    }
+
+    /// `measured` is the number of `instances` that were.
+    pub fn of(source: &'a KernelSource, instances: &[Facts], measured: usize, is_cooperative: bool) -> Self {
+        let uses = Uses::of(source, instances);
+        let mut rules = Self::without_source(instances, is_cooperative);
+        if let (None, Some(place)) = (&rules.fixed_residency, &uses.passed_on) {
+            let asks = |word: &str| {
+                RESIDENCY_CALLS.iter().any(|call| word.starts_with(['c', 'C', '#']) && word.contains(call))
+            };
+            let is_asked = source.files.iter().any(|file| file.words(0..file.tokens.len()).any(asks));
+            if is_asked || source.outside_use.is_some() {
+                rules.fixed_residency = Some(format!("the program may ask for its occupancy at {place}"));
+            }
+        }
+        Self {
+            largest_block: uses.largest_block(source),
+            switches: Switches::of(source, instances),
+            has_unmeasured_instances: instances.len() > measured || source.is_shared_template(),
+            uses,
+            ..rules
+        }
+    }
+
+    /// Takes every launch by the kernel's name for one of it.
+    pub fn unapplied(source: &'a KernelSource) -> Self {
+        Self { uses: Uses { sites: source.launch_sites().collect(), ..Uses::default() }, ..Self::default() }
+    }
+}

@@ -1,0 +1,112 @@
+//! Keeps the old kernel beside a tuned one. Both call one function that holds the body.
+
+use super::conditions;
+use super::head::{Head, LIMIT_ATTRIBUTES, NewLimit};
+use crate::code::source::{EditSet, Kind, SourceFile};
+use crate::tuning::{Hindrance, Kernel, KernelSource, Plan};
+use std::ops::Range;
+
+pub fn name(source: &KernelSource) -> String {
+    source.file.unused_name(&format!("{}_tuned", source.name()))
+}
+
+pub fn body_name(source: &KernelSource) -> String {
+    source.file.unused_name(&format!("{}_body", source.name()))
+}
+
+/// Why the kernel cannot have a second one.
+pub fn hindrance(kernel: &Kernel) -> Option<String> {
+    let Ok(source @ KernelSource { file, definition, .. }) = kernel.source else {
+        return super::launch::hindrance(kernel);
+    };
+    let is_plain = (definition.head.start..definition.body.start)
+        .all(|token| file.tokens[token].kind != Kind::Directive && file.word(token) != "__grid_constant__");
+    let is_named = file.parameters(definition).iter().all(Option::is_some)
+        && file.template_parameters(definition).is_some();
+    let has_bounds_elsewhere = source
+        .declarations()
+        .any(|(file, own, _)| !conditions::attributes(file, &own.head, &LIMIT_ATTRIBUTES).is_empty());
+    let is_tuned = file.word(definition.head.start.wrapping_sub(1)).starts_with("#if")
+        || source.name().ends_with("_tuned");
+    if !is_plain || !is_named || has_bounds_elsewhere || is_tuned || file.word_before(definition.name) == "::"
+    {
+        return Some("its head cannot be repeated for a second kernel".into());
+    }
+    // What the program sets for the old kernel, or learns of it, would not hold for the new one.
+    if let Some(place) = kernel.rules.uses.configured.as_ref().or(kernel.rules.uses.passed_on.as_ref()) {
+        return Some(format!("it is also used at {place}, where no choice between two kernels can be made"));
+    }
+    super::launch::hindrance(kernel)
+}
+
+pub fn write(kernel: &Kernel, plan: &mut Plan) -> Result<(), Hindrance> {
+    let source @ KernelSource { file, definition, .. } = kernel.source?;
+    let (old, new, body) = (source.name(), name(source), body_name(source));
+    let Head { limit, restricted } = std::mem::take(&mut plan.head);
+    let clause = file.template_clause(&definition.head);
+    let qualifiers = clause.end..definition.name;
+    plan.edit(
+        file.replace(
+            clause.end..definition.name + 1,
+            format!("static __device__ __forceinline__ void {body}"),
+        ),
+    )?;
+
+    let names =
+        |tokens: Vec<usize>| tokens.into_iter().map(|token| file.word(token)).collect::<Vec<_>>().join(", ");
+    let instance =
+        names(file.template_parameters(definition).into_iter().flatten().map(|own| own.name).collect());
+    let instance = if clause.is_empty() { String::new() } else { format!("<{instance}>") };
+    let arguments = names(file.parameters(definition).into_iter().flatten().map(|own| own.name).collect());
+    let (indent, inner) = (file.indent(definition.head.start), source.body_indent());
+    let call = format!("{{\n{inner}{body}{instance}({arguments});\n{indent}}}");
+    let template = if clause.is_empty() { String::new() } else { format!("{indent}{}\n", file.text(clause)) };
+
+    let list = definition.parameter_list.start - 1..definition.parameter_list.end + 1;
+    let restrict = |token| restricted.contains(&token).then(|| format!("__restrict__ {}", file.word(token)));
+    let (limit_lines, new_qualifiers) = with_limit(file, qualifiers.clone(), limit, indent);
+    let kernels = format!(
+        "\n\n{template}{indent}{} {old}{} {call}\n\n\
+         {indent}// The same, for the launches at which it is safe.\n\
+         {template}{limit_lines}{indent}{new_qualifiers} {new}{} {call}",
+        file.text(qualifiers),
+        file.text(list.clone()),
+        file.text_with(list, restrict),
+    );
+    plan.edit(file.suffix(definition.body.end, kernels))?;
+    plan.edit(declarations(source, &new)?)
+}
+
+/// The lines that give the new limit, and the rest of the qualifiers.
+fn with_limit(
+    file: &SourceFile,
+    qualifiers: Range<usize>,
+    limit: Option<NewLimit>,
+    indent: &str,
+) -> (String, String) {
+    let Some(NewLimit { attribute, condition }) = limit else {
+        return (String::new(), file.text(qualifiers).into());
+    };
+    let old = conditions::attributes(file, &qualifiers, &LIMIT_ATTRIBUTES);
+    let rest =
+        file.text_with(qualifiers, |token| old.iter().any(|own| own.contains(&token)).then(String::new));
+    let lines = conditions::either(
+        &condition,
+        indent,
+        attribute.as_deref(),
+        old.first().map(|own| file.text(own.clone())),
+    );
+    (lines + "\n", rest.split_whitespace().collect::<Vec<_>>().join(" "))
+}
+
+/// Wherever the old kernel is declared, so is the new.
+fn declarations(source: &KernelSource, new: &str) -> Result<EditSet, Hindrance> {
+    let mut edits = EditSet::default();
+    for (file, declaration, _) in source.declarations() {
+        let (name, semicolon) = (declaration.head.end, declaration.parameter_list.end + 1);
+        let text = file
+            .text_with(declaration.head.start..semicolon + 1, |token| (token == name).then(|| new.into()));
+        edits.merge(file.suffix(semicolon, format!("\n{}{text}", file.indent(declaration.head.start))))?;
+    }
+    Ok(edits)
+}

@@ -1,0 +1,69 @@
+//! Compiles one plan for an instance, and checks that its other kernels lose nothing by it.
+
+use super::target::{AsIs, Target};
+use crate::compile::variants::{Compiled, Refusal};
+use anyhow::Result;
+use rayon::prelude::*;
+use regtune_core::code::names::{short, stable_across_folders};
+use regtune_core::code::ptx::{Facts, Module};
+use regtune_core::tuning::rules::compiled::Freedom;
+use regtune_core::tuning::write::second_kernel;
+use regtune_core::tuning::{Plan, Settings};
+
+pub fn refusal(settings: &Settings, message: String) -> Refusal {
+    Refusal { settings: settings.clone(), message }
+}
+
+/// `module` has the plan's edits to the source.
+pub fn compile(target: &Target, as_is: &AsIs, module: &Module, plan: &Plan) -> Result<Compiled> {
+    let symbol = &as_is.instance.kernel.name;
+    if !plan.is_for_patch() {
+        return as_is.subject.compile(module, plan);
+    }
+    if let Some(loss) = loss_of_others(target, as_is, module, plan)? {
+        return Ok(Err(refusal(&plan.settings, loss)));
+    }
+    let Some(name) = plan.launch.second_name(symbol) else { return as_is.subject.compile(module, plan) };
+    // The replay launches the kernel by its recorded name.
+    match module.entries().find(|entry| stable_across_folders(&entry.name) == name) {
+        Some(second) => as_is.subject.compile(&module.with_names_swapped(symbol, &second.name)?, plan),
+        None => Ok(Err(refusal(&plan.settings, "no launch takes the second kernel".into()))),
+    }
+}
+
+/// Of the other instances, and of the old kernel beside a second one.
+fn loss_of_others(target: &Target, as_is: &AsIs, module: &Module, plan: &Plan) -> Result<Option<String>> {
+    let (kernel, AsIs { instance, subject, .. }) = (&target.kernel, as_is);
+    let Ok(unedited) = instance.module()? else { return Ok(None) };
+    let loss = |name: &str| {
+        let compile = |module| subject.compile_instance(module, name, 1, &Plan::default());
+        let Ok(before) = compile(&unedited)? else { return Ok(None) };
+        let is_edited = kernel.measured.contains(&name) || !kernel.rules.are_applied;
+        let freedom = if is_edited { kernel.freedom(false) } else { Freedom::None };
+        Ok(match compile(module)? {
+            Ok(after) => before.footprint.narrowing(&after.footprint, kernel.limits, freedom),
+            Err(refusal) => Some(format!("does not compile: {}", refusal.message)),
+        }
+        .map(|loss| format!("{} {loss}", short(name))))
+    };
+    let names = kernel.instances.iter().map(|own| own.entry.name.as_str());
+    let is_other = |name: &&str| *name != instance.kernel.name || plan.launch.second_kernel.is_some();
+    let others: Vec<&str> = names.filter(is_other).collect();
+    Ok(others.into_par_iter().map(loss).collect::<Result<Vec<_>>>()?.into_iter().flatten().next())
+}
+
+/// A macro such as `assert` may name the function that it is in, which a wrapper of the body changes.
+pub fn renames_function(target: &Target, as_is: &AsIs, module: &Module) -> bool {
+    let (Ok(source), Some(entry)) = (target.kernel.source, module.function(&as_is.instance.kernel.name))
+    else {
+        return false;
+    };
+    let wrapper = second_kernel::body_name(source);
+    let is_wrappers = |text: &&str| text.contains("operator()") || text.contains(&wrapper);
+    if !module.variables.iter().filter_map(|variable| variable.text.as_deref()).any(|text| is_wrappers(&text))
+    {
+        return false;
+    }
+    let count = |facts: &Facts| facts.strings().into_iter().filter(is_wrappers).count();
+    count(&Facts::of(module, entry)) > count(target.kernel.facts())
+}

@@ -1,0 +1,37 @@
+//! Checks that a patch narrows nothing, on every kernel of every architecture that the build makes.
+
+use crate::compile::project::{Patch, Project};
+use crate::tools::ptxas::Ptxas;
+use crate::tune::measure::Proposal;
+use anyhow::Result;
+use regtune_core::code::names::{short, stable_across_folders};
+use regtune_core::tuning::rules::compiled::Freedom;
+
+/// The first loss, if there is any.
+pub fn loss(
+    project: &Project,
+    patch: &Patch,
+    proposals: &[&Proposal],
+    ptxas: &Ptxas,
+) -> Result<Option<String>> {
+    let pairs = match project.footprints(patch, ptxas)? {
+        Ok(pairs) => pairs,
+        Err(complaint) => return Ok(Some(format!("the patched source does not build: {complaint}"))),
+    };
+    for [before, after] in pairs {
+        for (key @ (name, arch), old) in &before {
+            let Ok(limits) = arch.plain().limits() else { continue };
+            let own = proposals
+                .iter()
+                .find(|own| own.kernels.iter().any(|symbol| stable_across_folders(symbol) == *name));
+            let freedom =
+                own.map_or(Freedom::None, |own| own.freedoms[usize::from(own.arch.plain() != arch.plain())]);
+            let loss =
+                after.get(key).map_or(Some("is gone".into()), |new| old.narrowing(new, limits, freedom));
+            if let Some(loss) = loss {
+                return Ok(Some(format!("with the patch, {} for {arch} {loss}", short(name))));
+            }
+        }
+    }
+    Ok(None)
+}

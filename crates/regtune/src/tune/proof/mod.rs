@@ -1,0 +1,140 @@
+//! Proves the patch as a whole. The patch that is handed over is the very one that passed.
+//!
+//! Where it fails, the edit that is to blame is found and left out, and what remains is proved again.
+
+mod compiled;
+mod examiner;
+mod runs;
+
+pub use runs::Command;
+
+use super::measure::{Ban, Proposal, Work};
+use super::report::{Comparison, Verdict};
+use super::tuner::{Proof, Tuner};
+use crate::compile::project::{Patch, Project};
+use crate::device::replay::Replayer;
+use anyhow::Result;
+use examiner::{Candidate, Examiner};
+use regtune_core::tuning::verdict::loss_in_program;
+use regtune_core::tuning::{Lever, Settings};
+use regtune_gpu::DeviceInfo;
+
+pub struct Proven {
+    pub patch: Patch,
+    /// None unless the patched program was run.
+    pub comparison: Option<Comparison>,
+}
+
+/// Without `commands`, the patched source is only compiled. Without a replayer, nothing is searched again.
+pub fn prove(
+    tuner: &Tuner,
+    project: &Project,
+    device: &DeviceInfo,
+    commands: Vec<Command>,
+    works: &mut [Work],
+    mut replayer: Option<&mut Replayer>,
+) -> Result<Proven> {
+    let has_atomics = works.iter().any(|work| work.instances[0].unit.ptx.has_float_atomics());
+    let mut examiner = Examiner::new(tuner, project, device, commands, has_atomics);
+    loop {
+        let (indices, proposals): (Vec<usize>, Vec<Proposal>) = proposals(works).into_iter().unzip();
+        if proposals.is_empty() {
+            return Ok(Proven { patch: Patch::default(), comparison: None });
+        }
+        // The program needs the GPU's memory back.
+        replayer.iter_mut().for_each(|replayer| replayer.release());
+        let candidates: Vec<Candidate> = indices
+            .iter()
+            .zip(&proposals)
+            .map(|(&index, own)| (&works[index], own.plan.settings.clone()))
+            .collect();
+        let passed = match examiner.examine(&candidates)? {
+            Ok(passed) => passed,
+            Err(failure) => {
+                let (guilty, lever, reason) = blame(&mut examiner, &candidates, failure)?;
+                match (lever, replayer.as_deref_mut()) {
+                    (Some(lever), Some(replayer)) => {
+                        works[indices[guilty]].retry(Ban { lever, choice: None, reason }, replayer)?
+                    }
+                    _ => works[indices[guilty]].withdraw(&reason),
+                }
+                continue;
+            }
+        };
+
+        let mut all_stand = true;
+        if let Some(after) = &passed.kernels {
+            let all: Vec<&Proposal> = proposals.iter().collect();
+            for report in works.iter_mut().flat_map(|work| &mut work.finished.kernels) {
+                report.in_program = runs::times(&report.name, &all, examiner.original_kernels(), after);
+            }
+            for (&index, proposal) in indices.iter().zip(&proposals).filter(|_| !tuner.options.forces_edits) {
+                let speedups: Option<Vec<f64>> =
+                    works[index].finished.kernels.iter().map(|own| Some(own.in_program?.speedup)).collect();
+                if let Some(loss) = runs::unused_edit(proposal, after)
+                    .or_else(|| loss_in_program(&speedups.unwrap_or_default()))
+                {
+                    works[index].withdraw(&loss);
+                    all_stand = false;
+                }
+            }
+        }
+        if all_stand {
+            let is_whole = tuner.options.skipped_proofs.is_empty() && !tuner.options.forces_edits;
+            for (&index, proposal) in indices.iter().zip(&proposals) {
+                for report in &mut works[index].finished.kernels {
+                    (report.patched, report.assumptions) = (true, proposal.plan.assumptions.clone());
+                    report.confirmed =
+                        is_whole && passed.kernels.is_some() && report.verdict == Verdict::Faster;
+                }
+            }
+            let comparison = passed.comparison.filter(|_| tuner.options.makes(Proof::Program));
+            return Ok(Proven { patch: passed.patch, comparison });
+        }
+    }
+}
+
+/// With the index of each one's work. Settings that were stored under older rules may have none.
+fn proposals(works: &mut [Work]) -> Vec<(usize, Proposal)> {
+    let mut proposals = Vec::new();
+    for (index, work) in works.iter_mut().enumerate() {
+        match work.settings().map(|settings| work.proposal(&settings)) {
+            Some(Ok(proposal)) => proposals.push((index, proposal)),
+            Some(Err(hindrance)) => {
+                work.withdraw(&format!("its edits cannot be written, because {hindrance}"))
+            }
+            None => {}
+        }
+    }
+    proposals
+}
+
+/// The first candidate with which those before it fail, the lever without which they pass, and the failure.
+fn blame(
+    examiner: &mut Examiner,
+    candidates: &[Candidate],
+    mut failure: String,
+) -> Result<(usize, Option<&'static dyn Lever>, String)> {
+    let (mut passing, mut failing) = (0, candidates.len());
+    while failing - passing > 1 {
+        let middle = usize::midpoint(passing, failing);
+        match examiner.examine(&candidates[..middle])? {
+            Ok(_) => passing = middle,
+            Err(own) => (failing, failure) = (middle, own),
+        }
+    }
+    let (work, settings) = &candidates[passing];
+    let can_be_written = |rest: &Settings| work.proposal(rest).is_ok();
+    let mut suspects: Vec<_> =
+        settings.levers().into_iter().rev().filter(|&own| can_be_written(&settings.without(own))).collect();
+    // A lever that only serves others is blamed last.
+    suspects.sort_by_key(|lever| !lever.info().has_gain);
+    for lever in suspects {
+        let rest = settings.without(lever);
+        let others = [&candidates[..passing], &[(*work, rest.clone())]].concat();
+        if rest.is_empty() || examiner.examine(&others)?.is_ok() {
+            return Ok((passing, Some(lever), failure));
+        }
+    }
+    Ok((passing, None, failure))
+}

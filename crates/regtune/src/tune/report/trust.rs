@@ -1,0 +1,79 @@
+//! What a patch was compared on, and what it still assumes.
+
+use super::KernelReport;
+use crate::system::output::count;
+use regtune_core::code::names;
+use regtune_core::measure::comparison::Coverage;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+/// Of the whole patched program with the original.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Comparison {
+    /// The tuned one first.
+    pub commands: Vec<String>,
+    /// The project's own tests, which passed.
+    pub check: Option<String>,
+    /// False if some edits were allowed to change rounding. The others were held to the same bits first.
+    pub is_exact: bool,
+    #[serde(flatten)]
+    pub coverage: Coverage,
+}
+
+impl Comparison {
+    fn is_empty(&self) -> bool {
+        self.coverage.copies + self.coverage.lines + self.coverage.files == 0
+    }
+
+    pub fn sentences(&self) -> String {
+        let Coverage { copies, lines, files, varying } = self.coverage;
+        let commands: Vec<String> = self.commands.iter().map(|command| format!("`{command}`")).collect();
+        let mut compared = vec!["its exit status".to_owned()];
+        if self.is_exact {
+            compared.push("its launches".into());
+        }
+        let copies_text = if copies == 1 { "1 copy".into() } else { format!("{copies} copies") };
+        let parts = [
+            (copies, copies_text + " to the host"),
+            (lines, count(lines, "line") + " of output"),
+            (files, count(files, "file")),
+        ];
+        compared.extend(parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, text)| text));
+        let but = if self.is_exact { "times" } else { "times and rounding" };
+        let mut text = format!(
+            "As {}, the patched program matches the original but for {but}: {}.",
+            commands.join(" and "),
+            compared.join(", ")
+        );
+        if varying > 0 {
+            text += &format!(
+                " {varying} more of its copies, lines or files vary by themselves, and were not compared."
+            );
+        }
+        text + &self.check.as_ref().map_or(String::new(), |check| format!(" It passes `{check}`."))
+    }
+}
+
+/// Those of the whole patch, and then each kernel's.
+pub fn assumptions(kernels: &[KernelReport], comparison: Option<&Comparison>) -> Vec<String> {
+    let mut all = Vec::new();
+    match comparison {
+        _ if !kernels.iter().any(|kernel| kernel.patched) => {}
+        None => all.push("The patch was NOT run in the program, only compiled and replayed. To prove it, give --build and the program.".into()),
+        Some(own) if own.is_empty() || own.coverage.copies + own.coverage.files == 0 && own.coverage.varying > 0 => {
+            all.push("No data of the program is steady enough to compare, so its results rest on the replay. A fixed seed would help.".into())
+        }
+        Some(_) => {}
+    }
+    for kernel in kernels {
+        all.extend(kernel.assumptions.iter().map(|own| format!("{}: {own}", names::short(&kernel.name))));
+    }
+    all
+}
+
+/// Without the program's folder, which is often a temporary one.
+pub fn command_line(command: &[String]) -> String {
+    let Some((program, arguments)) = command.split_first() else { return String::new() };
+    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+    [&[name.into_owned()], arguments].concat().join(" ")
+}

@@ -1,0 +1,16 @@
+// In its second mode the program sizes its grid by the kernel's occupancy, which decides the order of the sums.
+#include "common.h"
+__global__ void partial_sums(float *__restrict__ sums, const float *__restrict__ in, int n) {
+    const int first = blockIdx.x * blockDim.x + threadIdx.x;
+    float sum = 0;
+    for (int i = first; i < n; i += gridDim.x * blockDim.x) sum += in[i];
+    sums[first] = sum;
+}
+int main(int argc, char **) {
+    const int n = 1 << 20;
+    int blocks = 1;
+    if (argc > 1) cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, partial_sums, 256, 0);
+    auto in = filled<float>(n), sums = filled<float>(32 * 256);
+    timed([&] { partial_sums<<<blocks, 256>>>(sums, in, n); });
+    hash(sums, 32 * 256);
+}
