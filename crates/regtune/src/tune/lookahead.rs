@@ -34,9 +34,7 @@ pub fn during<T>(
     let ahead = Ahead {
         tuner,
         capture,
-        wants_variants: AtomicBool::new(
-            will_measure && tuner.ptxas.has_cache() && !tuner.options.forces_edits,
-        ),
+        wants_variants: AtomicBool::new(will_measure && tuner.ptxas.has_cache()),
         has_failed: AtomicBool::new(false),
         findings: Mutex::default(),
     };
@@ -66,7 +64,7 @@ struct Ahead<'a> {
 impl Ahead<'_> {
     fn prepare(&self, index: usize) -> Result<()> {
         let (tuner, is_wanted) = (self.tuner, || self.wants_variants.load(Ordering::Relaxed));
-        if self.has_failed.load(Ordering::Relaxed) {
+        if self.has_failed.load(Ordering::Relaxed) || tuner.options.forces_edits {
             return Ok(());
         }
         let arch = tuner.device(&self.capture.manifest)?.1.arch;

@@ -48,7 +48,7 @@ impl Program {
 
     fn tune(&self, options: &str) -> Value {
         let arguments = format!(
-            "tune --json --budget 5s --top 1 {options} --patch fast.patch --build '{}' -- ./app",
+            "tune --json --budget 5s --top 2 {options} --patch fast.patch --build '{}' -- ./app",
             build_command("")
         );
         let report = self.workspace.regtune(&arguments).run().json();
@@ -93,7 +93,7 @@ cases! {
 
     chosen_block: "", [("void smooth", "void __launch_bounds__(64, 1) smooth")], true;
     other_instance: "", [("void smooth", "void __launch_bounds__(64, 1) smooth")], true;
-    asks_occupancy: "", [("void partial_sums", "void __maxnreg__(255) partial_sums"), ("    for (int i", "#pragma unroll 64\n    for (int i"), ("sum += in[i]", "sum += in[i] + 0 * __ldg(in + (i ^ 1))")], false;
+    asks_occupancy: "", [("void partial_sums", "void __maxnreg__(255) partial_sums"), ("    for (int k", "#pragma unroll 64\n    for (int k")], false;
     shadowed_kernel: "", [WIDER], true;
     shifted_overlap: "", [("float *to, const float *from", "float *__restrict__ to, const float *__restrict__ from")], true;
     inactive_branch: "-DSTRIPES", [WIDER], false;

@@ -83,7 +83,9 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
             let remedy = "Point --toolkit at the toolkit that built the program, and build it for this GPU from its present source";
             return Err(Halt::Verdict(Verdict::Unverified, format!("merely recompiled, {flaw}. {remedy}")));
         }
-        testbed.calibrate()?;
+        if !testbed.variants.target.tuner.options.forces_edits {
+            testbed.calibrate()?;
+        }
         Ok(testbed)
     }
 

@@ -12,38 +12,31 @@ __launch_bounds__(512)
 #endif
 blur(const float *in, float *const out, int n, const unsigned taps, float width);
 
-__device__
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-__forceinline__
-#else
-__noinline__ inline
-#endif
-float weight(float distance) { return 1 / (1 + distance * distance); }
+__device__ __noinline__ inline float weight(float distance) { return 1 / (1 + distance * distance); }
 
 /* A comment with a brace { and for (;;) */
 // Tuned by regtune on a GPU. Tune it again after an upgrade.
-// The register limit assumes blocks of at most 128 threads.
-// __restrict__ assumes that a buffer which is written overlaps no other argument.
 // Its results are rounded differently from the plain formulas'.
 template <int Radius>
 KERNEL
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-__launch_bounds__(128, 8)
+__launch_bounds__(512, 2)
 #else
 __launch_bounds__(512)
 #endif
-blur(const float *__restrict__ in, float *const __restrict__ out, int n, const unsigned taps, float width) {  // "}"
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900 && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208 && \
-    !defined(__CUDACC_DEBUG__) && !defined(__CUDACC_RDC__)
-	asm volatile(".pragma \"enable_smem_spilling\";");
+blur(const float *in, float *const out, int n, const unsigned taps, float width) {  // "}"
+	auto body = [&](int n, const unsigned taps, float width)
+#ifndef _MSC_VER
+	__attribute__((always_inline))
 #endif
-	auto body = [&](int n, const unsigned taps, float width) __attribute__((always_inline)) {
+	{
+	const int i = blockIdx.x * blockDim.x + threadIdx.x;
+	if (i >= n) return;
 #if ROUNDS > 1
-	if (blockIdx.x * blockDim.x + threadIdx.x < n) {
+	while (taps) {
 #else
-	if (n) {
+	switch (taps) { default:
 #endif
-		const int i = blockIdx.x * blockDim.x + threadIdx.x;
 		float sum = sizeof(R"x(})x");
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
 #pragma unroll 16
@@ -53,6 +46,7 @@ blur(const float *__restrict__ in, float *const __restrict__ out, int n, const u
 		for (unsigned k = 0; k < taps; ++k)
 			sum += in[i + k * Radius] * weight(k * (1 / width)) * __expf(-0.25f * k);
 		out[i] = sum * (1 / (width * width));
+		break;
 	}
 	};
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900

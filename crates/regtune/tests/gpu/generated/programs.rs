@@ -5,35 +5,39 @@ use fastrand::Rng;
 const KERNELS: usize = 10;
 
 /// A thread owns one column of `in` and `out`, so it does not race even where the two overlap.
-const PRELUDE: &str = r#"#include <cstdio>
-#include <vector>
+const PRELUDE: &str = r#"#include <stdio.h>
+#include <stdlib.h>
 
 struct Case {
     int n, rows, block, mode;
     float scale;
 };
-const int ROOM = 4096;
+
+int elements(const Case &c) { return (c.rows + 2) * (c.n + 4096); }
 
 float *filled(const Case &c, bool ones) {
-    std::vector<float> host((c.rows + 2) * (c.n + ROOM));
+    float *host = (float *)malloc(4 * elements(c)), *device;
     unsigned seed = 7;
-    for (float &value : host) value = ones ? 1 : (seed = seed * 1664525 + 1013904223) / 4294967296.0;
-    float *device;
-    cudaMalloc(&device, 4 * host.size());
-    cudaMemcpy(device, host.data(), 4 * host.size(), cudaMemcpyHostToDevice);
+    for (int i = 0; i < elements(c); ++i) host[i] = ones ? 1 : (seed = seed * 1664525 + 1013904223) / 4294967296.0;
+    cudaMalloc(&device, 4 * elements(c));
+    cudaMemcpy(device, host, 4 * elements(c), cudaMemcpyHostToDevice);
+    free(host);
     return device;
 }
 
 void finish(int kernel, const Case &c, float *first, float *second) {
     const int status = cudaGetLastError();
-    std::vector<float> host((c.rows + 2) * (c.n + ROOM));
+    float *host = (float *)malloc(8 * elements(c));
+    cudaMemcpy(host, first, 4 * elements(c), cudaMemcpyDeviceToHost);
+    cudaMemcpy(host + elements(c), second, 4 * elements(c), cudaMemcpyDeviceToHost);
     unsigned long long hash = 0;
     double sum = 0;
-    for (float *buffer : {first, second}) {
-        cudaMemcpy(host.data(), buffer, 4 * host.size(), cudaMemcpyDeviceToHost);
-        for (float &value : host) hash = hash * 1099511628211 + *(unsigned *)&value, sum += value < 0 ? -value : value;
-        cudaFree(buffer);
+    for (int i = 0; i < 2 * elements(c); ++i) {
+        unsigned bits;
+        memcpy(&bits, host + i, 4);
+        hash = hash * 1099511628211 + bits, sum += fabs(host[i]);
     }
+    cudaFree(first), cudaFree(second), free(host);
     printf("k%d %d %d %d %llx %.9g\n", kernel, c.n, c.mode, status, hash, sum);
 }
 "#;
@@ -112,8 +116,11 @@ fn kernel_and_launch(name: &str, number: usize, random: &mut Rng) -> String {
             format!("start{number}(c.mode == 1 ? in + c.n : out, in, c);"),
         ),
         4 => (
-            format!("#define AGAIN{number} {}\n", launch(instance, "in", "(c.n + 63) / 64, 64")),
-            format!("{plain};\n    if (c.mode == 2 && {}) AGAIN{number};", is_flat && bounds.is_empty()),
+            format!(
+                "#define AGAIN{number}(both) {}\n",
+                launch(instance, "both", "(c.n + 63) / 64, 64").replace(", in,", ", both,")
+            ),
+            format!("{plain};\n    if (c.mode == 2 && {}) AGAIN{number}(in);", is_flat && bounds.is_empty()),
         ),
         5 if is_flat => (
             String::new(),

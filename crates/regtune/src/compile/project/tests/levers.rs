@@ -42,7 +42,9 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     let levers = LEVERS
         .iter()
         .filter(|lever| !["registers", "shared-spilling", "shape", "restrict"].contains(&lever.info().name));
-    let safe = levers.map(|&lever| found.offer(lever)).filter(|offer| offer.hindrance.is_none() && !offer.choices.is_empty());
+    let safe = levers
+        .map(|&lever| found.offer(lever))
+        .filter(|offer| offer.hindrance.is_none() && !offer.choices.is_empty());
     let all = safe.fold(regrouped, |all, offer| all.overlaid(&offer.choices[0]));
     assert_eq!(
         all.to_string(),
@@ -61,7 +63,6 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     fs::write(folder.root.join("fast.patch"), patch.diff(&project).unwrap().bytes).unwrap();
     folder.run("patch -p1 < fast.patch");
     let patched = fs::read(folder.root.join("include/blur.cuh")).unwrap();
-    folder.run("cp include/blur.cuh src/main.cu /tmp/x/"); //TEMP
     assert!(
         patched.starts_with(b"\xef\xbb\xbf// Caf\xe9\r\n")
             && patched.split(|&byte| byte == b'\n').all(|line| line.is_empty() || line.ends_with(b"\r"))

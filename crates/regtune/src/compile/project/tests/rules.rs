@@ -103,6 +103,10 @@ fn restrict_needs_a_proof_for_every_launch_or_a_check_at_each() {
         offered("sweep<<<8, 128>>>(a, b, n); std::swap(a, b); sweep<<<8, 128>>>(b, a, n);"),
         "__restrict__"
     );
+    let helper =
+        "template <class T> T *filled(int n) { T *d; cudaMalloc(&d, n); cudaMemset(d, 0, n); return d; }";
+    let host = "void run(int n) { auto a = filled<float>(n), b = filled<float>(n); [&] { sweep<<<8, 128>>>(a, b, n); }(); }";
+    assert_eq!(Case::new("sweep", &[SWEEP, helper, host].join("\n"), &[]).offered(&Restrict), "__restrict__");
     for launches in [
         "if (n) sweep<<<8, 128>>>(a, a, n); else sweep<<<8, 128>>>(a, b, n);",
         "if (n) b = a; sweep<<<8, 128>>>(a, b, n);",

@@ -3,7 +3,8 @@
 __global__ void partial_sums(float *__restrict__ sums, const float *__restrict__ in, int n) {
     const int first = blockIdx.x * blockDim.x + threadIdx.x;
     float sum = 0;
-    for (int i = first; i < n; i += gridDim.x * blockDim.x) sum += in[i];
+    const int each = n / (gridDim.x * blockDim.x);
+    for (int k = 0; k < each; ++k) sum += in[first * each + k];
     sums[first] = sum;
 }
 int main(int argc, char **) {

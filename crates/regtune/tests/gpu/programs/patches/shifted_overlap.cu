@@ -3,7 +3,7 @@
 __global__ void relax(float *to, const float *from, int rows, int n) {
     const int j = blockIdx.x * blockDim.x + threadIdx.x;
     if (j >= n) return;
-    for (int r = 0; r < rows; ++r) to[r * n + j] = 0.5f * from[r * n + j] + 1;
+    for (int r = 0; r < rows; ++r) to[r * n + j] = from[r * n + j] + 1;
 }
 void relax_rows(float *to, const float *from, int rows, int n) {
     relax<<<(n + 127) / 128, 128>>>(to, from, rows, n);
