@@ -147,9 +147,7 @@ impl Destination {
         };
         let digests: Vec<u8> =
             (0..rows * layers).flat_map(|index| digest(row(index)).to_le_bytes()).collect();
-        let words = row(rows * layers / 2).chunks(8);
-        let step = words.len().div_ceil(SAMPLE_WORDS);
-        let sample = words.step_by(step).flatten().copied().collect();
+        let sample = sample_of(row(rows * layers / 2));
         Transfer {
             number: self.number,
             bytes: (width * rows * layers) as u64,
@@ -159,10 +157,29 @@ impl Destination {
     }
 }
 
+/// One word from each stretch. An even stride would meet the same column of a matrix each time.
+fn sample_of(bytes: &[u8]) -> Vec<u8> {
+    const SCATTER: usize = 2_654_435_761;
+    let stretch = bytes.len().div_ceil(8).div_ceil(SAMPLE_WORDS);
+    let words = bytes.chunks(8 * stretch).enumerate().map(|(index, part)| {
+        let mut words = part.chunks(8);
+        words.nth(index * SCATTER % words.len()).unwrap_or_default()
+    });
+    words.flatten().copied().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::injected::headers::assert_all;
+
+    #[test]
+    fn a_sample_meets_many_columns() {
+        let matrix: Vec<u8> = (0..256 * 256).flat_map(|index| [index as u8; 8]).collect();
+        let columns = std::collections::BTreeSet::from_iter(sample_of(&matrix));
+        assert_eq!(columns.len(), SAMPLE_WORDS);
+        assert_eq!(sample_of(&[1, 2, 3]), [1, 2, 3]);
+    }
 
     #[test]
     fn agrees_with_the_headers() {

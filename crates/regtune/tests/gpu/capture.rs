@@ -41,6 +41,8 @@ fn a_kernel_with_nothing_to_gain_is_kept() {
 fn code_that_nvdisasm_cannot_read_is_measured_and_does_not_pass_for_clean() {
     let workspace = built(REPEATS);
     workspace.write_script("other/bin/nvdisasm", "echo 'nvdisasm fatal : unknown format' >&2; exit 1");
+    // The tools are taken from the toolkit that has nvcc.
+    workspace.write_script("other/bin/nvcc", &format!("exec {}/bin/nvcc \"$@\"", toolkit().display()));
     let mut tune = workspace.regtune("tune --json --only registers -- ./app");
     let report = tune.env("CUDA_HOME", workspace.path("other")).env("CUDA_PATH", toolkit()).run().json();
     let kernel = kernel(&report, "repeats");

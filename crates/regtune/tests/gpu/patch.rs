@@ -96,11 +96,8 @@ fn edits_that_do_not_verify_compile_or_have_a_place_stay_out_of_the_patch() {
         )
     };
     let ([unrolled, inlined, ..], patch) = tune("knows_its_line", "unroll,inline,usage-level");
-    assert!(
-        !unrolled.is_empty()
-            && !inlined.is_empty()
-            && [unrolled, inlined].concat().iter().all(|status| status == "wrong_output")
-    );
+    assert!(!unrolled.is_empty() && unrolled.iter().all(|status| status == "wrong_output"), "{unrolled:?}");
+    assert!(inlined.is_empty(), "its author's __noinline__ stays");
     assert_eq!(patch, "");
 
     let ([.., spilling, _], patch) = tune("spills", "registers,shared-spilling");

@@ -99,6 +99,15 @@ cases! {
     inactive_branch: "-DSTRIPES", [WIDER], false;
     bounds_by_architecture: "-arch=sm_75", [WIDER], true;
     quick_compile: "-Ofc=max", [("    float held", "    asm volatile(\".pragma \\\"enable_smem_spilling\\\";\");\n    float held")], true;
+
+    debug_assert_block: "-DCHECKED", [WIDER], false;
+    optional_guard: "-DGUARDED=0", [("<<<n / 32, 32>>>", "<<<(n + 255) / 256, 256>>>")], true;
+    written_in_other_build: "-DCLEARS=1", [("float *out, float *first, float *second", "float *__restrict__ out, float *__restrict__ first, float *__restrict__ second")], true;
+    bounds_in_macro: "-DLARGE", [("void BOUNDS", "void __maxnreg__(255) BOUNDS")], true;
+    device_side_launch: "-DNESTED -rdc=true", [("    add<<<(n + 31)", "    cudaFuncSetCacheConfig(add, cudaFuncCachePreferL1);\n    add<<<(n + 31)")], true;
+    symbol_alias: "", [("float *to", "float *__restrict__ to")], false;
+    integer_samples: "", [("y * x * gain", "y * x")], false;
+    optional_parameter: "-DECHO", [("float *to, const float *from", "float *__restrict__ to, const float *__restrict__ from")], false;
 }
 
 #[test]

@@ -4,6 +4,7 @@ use crate::support::{Run, kernel};
 use crate::{
     assert_all_measured, assert_measured, assert_verdict, built, built_with, gpu_arch, tune_all, variants,
 };
+use serde_json::Value;
 
 fn with_driver() -> String {
     format!("-arch={} -lcuda", gpu_arch())
@@ -60,13 +61,19 @@ fn textures_and_surfaces() {
 #[ignore = "needs a GPU"]
 fn each_kind_of_launch() {
     let report = tune_all(&built_with(include_str!("programs/launches.cu"), &with_driver()), "./app");
-    assert_all_measured(
-        &report,
-        &["extended", "packed", "from_threads", "cooperative", "large_shared", "three_shapes"],
-    );
+    assert_all_measured(&report, &["extended", "packed", "from_threads", "large_shared", "three_shapes"]);
     if gpu_arch()[3..].parse::<u32>().unwrap() >= 90 {
         assert_all_measured(&report, &["clustered"]);
     }
+    // It is replayed, but no variant may change how many of its blocks are resident.
+    let cooperative = kernel(&report, "cooperative");
+    let (as_is, others) = variants(cooperative).split_first().unwrap();
+    let keeps_residency = |own: &Value| own["blocks_per_sm"] == as_is["blocks_per_sm"];
+    assert!(
+        as_is["status"] == "verified"
+            && others.iter().all(|own| keeps_residency(own) || own["status"] == "cannot_launch"),
+        "{cooperative:#}"
+    );
     // Its first launch, never recorded, is cooperative and as large as can be.
     let (as_is, others) = variants(kernel(&report, "fills_gpu")).split_first().unwrap();
     let fewer: Vec<_> = others

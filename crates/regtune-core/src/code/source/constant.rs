@@ -1,6 +1,6 @@
 //! Works out expressions that have one value in every run and every build, such as a block's size.
 
-use super::{Kind, Mention, SourceFile};
+use super::{Kind, Mention, SourceFile, Sources};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ const INTEGER_WORDS: [&str; 6] = ["int", "unsigned", "long", "size_t", "uint", "
 
 /// The value of `tokens` in `file`; for a `dim3`, its product. `files` are those that may define its names.
 pub fn constant_value(files: &[Arc<SourceFile>], file: &SourceFile, tokens: Range<usize>) -> Option<i64> {
-    Evaluation { files, depth: DEEPEST }.product(file, tokens)
+    Evaluation { sources: &Sources::new(files), depth: DEEPEST }.product(file, tokens)
 }
 
 #[derive(Clone, Copy)]
 struct Evaluation<'a> {
-    files: &'a [Arc<SourceFile>],
+    sources: &'a Sources<'a>,
     depth: usize,
 }
 
@@ -82,10 +82,10 @@ impl Evaluation<'_> {
         for local in file.locals(token)? {
             let may_change = |(_, mention): (usize, Mention)| match mention {
                 Mention::Changed | Mention::Addressed(_) => true,
-                Mention::Passed(callee) => self.files.iter().any(|own| own.may_change_arguments(callee)),
+                Mention::Passed(callee) => self.sources.may_change_arguments(callee),
                 Mention::Member | Mention::Declared | Mention::Read => false,
             };
-            let is_set_by_macro = self.files.iter().flat_map(|own| own.macros()).any(|own| {
+            let is_set_by_macro = self.sources.files.iter().flat_map(|own| own.macros()).any(|own| {
                 (0..own.text.tokens.len())
                     .any(|at| own.text.word(at) == name && own.text.mention(at) == Mention::Changed)
             });
@@ -95,8 +95,12 @@ impl Evaluation<'_> {
             values.push(self.product(file, local.initializer)?);
         }
         if values.is_empty() {
-            for file in self.files {
-                values.extend(self.outside_functions(file, name)?);
+            for home in self.sources.files {
+                let found = self.outside_functions(home, name)?;
+                if !found.is_empty() && home.path != file.path && self.sources.is_one_of_alternatives(home) {
+                    return None;
+                }
+                values.extend(found);
             }
         }
         values.dedup();
@@ -119,10 +123,7 @@ impl Evaluation<'_> {
         for token in
             (0..file.tokens.len()).filter(|&at| file.word(at) == name && file.definition_around(at).is_none())
         {
-            let is_enumerator = matches!(file.word_before(token), "{" | ",")
-                && file
-                    .bracket_around(token)
-                    .is_some_and(|brace| file.words(file.head_before(brace)).any(|word| word == "enum"));
+            let is_enumerator = file.is_enumerator(token);
             if is_enumerator || file.mention(token) == Mention::Declared {
                 let declared = file.declaration_at(token);
                 values.push(
@@ -162,6 +163,7 @@ mod tests {
             ("#define B 16", "dim3 g(n / B), b(B, B)", "b"),
             ("const int A = 2, B = 128;", "int t = A * B; printf(\"\", t); int g = (n + t - 1) / t", "t"),
             ("enum { A, B = 256 };", "const dim3 b = dim3{B}; change(b)", "b"),
+            ("int up(int a, int b);", "int t = 256; dim3 g(up(n, t)), b(t); std::vector<int> v(t)", "b"),
             ("", "{ dim3 b(n); } dim3 b = {16, 16}; n = b.x * n", "b"),
         ] {
             assert_eq!(block(outside, inside, expression), Some(256), "{inside}; {expression}");
@@ -180,6 +182,9 @@ mod tests {
             ("", "int b = 128; std::cin >> b"),
             ("", "int b = 128; int &r = b; r = n"),
             ("void parse(int &to);", "int b = 128; parse(b)"),
+            ("", "int b = 128; options.add(\"--block\", b)"),
+            ("", "int b = 128; Option<int> first(n), second(b)"),
+            ("#define READ(x) parse(x)\nvoid parse(int &to);", "int b = 128; READ(b)"),
             ("#define GROW b *= 2", "int b = 128; GROW"),
             ("const int b = 128;", "for (int b = 32; b < n; b *= 2)"),
             ("const int b = 128;", "auto f = [](int b) {}"),

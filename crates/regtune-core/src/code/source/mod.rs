@@ -3,6 +3,7 @@
 //! Tokens give the heads and braces of functions, and a tree gives what is inside a body. The
 //! compiler's line information says where to look, and every edit is compiled before it is used.
 
+mod conditions;
 mod constant;
 mod definition;
 mod edit_set;
@@ -13,6 +14,7 @@ mod loops;
 mod outline;
 mod position;
 mod preprocessor;
+mod sources;
 mod tokens;
 mod tree;
 mod variables;
@@ -21,8 +23,10 @@ pub use constant::constant_value;
 pub use definition::{Definition, Parameter, Signature, TemplateParameter};
 pub use edit_set::{EditSet, Overlap};
 pub use launch::LaunchSite;
+pub use outline::looks_like_macro;
 pub use position::{Line, Offset};
 pub use preprocessor::Macro;
+pub use sources::Sources;
 pub use tokens::{Kind, Token};
 pub use tree::{Node, NodeKind, Role, Unreadable};
 pub use variables::{Local, Mention};

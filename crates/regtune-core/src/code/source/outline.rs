@@ -143,7 +143,7 @@ impl SourceFile {
 }
 
 /// Such as `NOEXCEPT`.
-fn looks_like_macro(word: &str) -> bool {
+pub fn looks_like_macro(word: &str) -> bool {
     word.contains(|c: char| c.is_ascii_uppercase())
         && word.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
 }

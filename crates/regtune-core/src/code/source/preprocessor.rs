@@ -1,6 +1,7 @@
 //! Macros, and which text another build may leave out. Nothing is expanded or evaluated.
 
-use super::SourceFile;
+use super::{Kind, Mention, SourceFile};
+use std::ops::Range;
 
 pub struct Macro {
     pub name: String,
@@ -12,10 +13,14 @@ pub struct Macro {
     pub token: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Directives {
     macros: Vec<Macro>,
     /// For each token, how many `#if`s are open. An include guard does not count.
     depths: Vec<u32>,
+    /// From each `#if` that has an `#else` or `#elif` to its `#endif`.
+    alternatives: Vec<Range<usize>>,
+    includes: Vec<usize>,
 }
 
 impl SourceFile {
@@ -27,20 +32,45 @@ impl SourceFile {
         self.directives().depths[token]
     }
 
+    /// Whether it stands in an `#if` that has several branches.
+    pub(super) fn has_alternative(&self, token: usize) -> bool {
+        self.directives().alternatives.iter().any(|own| own.contains(&token))
+    }
+
+    /// The `#include` lines that have the other file's name.
+    pub(super) fn includes_of(&self, other: &Self) -> impl Iterator<Item = usize> {
+        let name = other.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        let names_it =
+            move |&token: &usize| self.word(token).split(['"', '<', '>', '/']).any(|part| part == name);
+        self.directives().includes.iter().copied().filter(names_it)
+    }
+
     fn directives(&self) -> &Directives {
         self.directives.get_or_init(|| {
-            let (mut macros, mut depths, mut depth) = (Vec::new(), Vec::new(), 0_u32);
+            let mut found = Directives::default();
+            // Each open `#if`, with whether it has had another branch.
+            let mut open: Vec<(usize, bool)> = Vec::new();
             let guard = self.include_guard();
             for token in 0..self.tokens.len() {
                 match self.directive_name(token) {
-                    "if" | "ifdef" | "ifndef" if Some(token) != guard => depth += 1,
-                    "endif" => depth = depth.saturating_sub(1),
-                    "define" => macros.push(self.macro_at(token, depth > 0)),
+                    "if" | "ifdef" | "ifndef" if Some(token) != guard => open.push((token, false)),
+                    "else" | "elif" | "elifdef" | "elifndef" => {
+                        if let Some((_, has_branches)) = open.last_mut() {
+                            *has_branches = true;
+                        }
+                    }
+                    "endif" => {
+                        if let Some((start, true)) = open.pop() {
+                            found.alternatives.push(start..token);
+                        }
+                    }
+                    "define" => found.macros.push(self.macro_at(token, !open.is_empty())),
+                    "include" => found.includes.push(token),
                     _ => {}
                 }
-                depths.push(depth);
+                found.depths.push(open.len() as u32);
             }
-            Directives { macros, depths }
+            found
         })
     }
 
@@ -74,6 +104,25 @@ impl SourceFile {
 }
 
 impl Macro {
+    /// The tokens of `text` that it expands to.
+    pub fn body(&self) -> Range<usize> {
+        let parameters_end = self.text.partner(0).filter(|_| self.takes_arguments);
+        parameters_end.map_or(0, |closing| closing + 1)..self.text.tokens.len()
+    }
+
+    /// The functions that it hands its arguments to. One without arguments may be another name of any that it has.
+    pub(super) fn callees_of_arguments(&self) -> Vec<&str> {
+        let is_parameter = |word: &str| {
+            word == "__VA_ARGS__" || self.text.words(0..self.body().start).any(|own| own == word)
+        };
+        let names = self.body().filter(|&at| self.text.tokens[at].kind == Kind::Word);
+        if !self.takes_arguments {
+            return names.map(|at| self.text.word(at)).collect();
+        }
+        let passed = names.filter(|&at| is_parameter(self.text.word(at))).map(|at| self.text.mention(at));
+        passed.filter_map(|own| if let Mention::Passed(callee) = own { Some(callee) } else { None }).collect()
+    }
+
     /// Whether it names `word`, or may paste it together with `##`.
     pub fn may_name(&self, word: &str) -> bool {
         let is_piece = |token: usize| {

@@ -46,7 +46,8 @@ impl SourceFile {
         }
     }
 
-    /// The function among whose arguments a token stands, past any casts. Empty for a launch or none.
+    /// The function among whose arguments a token stands, past any casts. For `dim3 grid(n)` it is the
+    /// type. Empty for a launch or none.
     pub fn callee_around(&self, token: usize) -> &str {
         let Some(opening) = self.bracket_around(token).filter(|&own| self.word(own) == "(") else {
             return "";
@@ -58,9 +59,22 @@ impl SourceFile {
             return "";
         }
         match self.name_before(opening) {
-            Some(name) if !self.word(name).ends_with("_cast") => self.word(name),
+            Some(name) if !self.word(name).ends_with("_cast") => {
+                self.word(self.type_of(name).unwrap_or(name))
+            }
             _ => self.callee_around(opening),
         }
+    }
+
+    /// The name of its type, where a local variable is declared.
+    fn type_of(&self, name: usize) -> Option<usize> {
+        let function = self.definition_around(name)?;
+        if !function.body.contains(&name) || !self.is_declared(name) {
+            return None;
+        }
+        let ends_type =
+            |&at: &usize| matches!(self.word(at + 1), "(" | "{" | "=" | ",") && self.is_declared(at);
+        self.name_before((self.statement_start(name)..=name).find(ends_type)?)
     }
 
     pub fn mention(&self, token: usize) -> Mention<'_> {
@@ -156,7 +170,8 @@ impl SourceFile {
         at
     }
 
-    pub fn declaration_at(&self, name: usize) -> Local {
+    /// After the name's `=`, or inside its brackets. Empty if there is neither.
+    pub fn initializer_of(&self, name: usize) -> Range<usize> {
         let start = name + 2;
         let mut end = start;
         if self.word(name + 1) == "=" {
@@ -166,11 +181,15 @@ impl SourceFile {
         } else if matches!(self.word(name + 1), "(" | "{") {
             end = self.partner(name + 1).unwrap_or(start).max(start);
         }
+        start..end
+    }
+
+    pub fn declaration_at(&self, name: usize) -> Local {
         let head: Vec<&str> = self.words(self.statement_start(name)..name).collect();
         let is_const = head.iter().any(|word| matches!(*word, "const" | "constexpr"))
             && !head.contains(&"*")
             && !head.contains(&"&");
-        Local { name, initializer: start..end, is_const }
+        Local { name, initializer: self.initializer_of(name), is_const }
     }
 
     /// The declarations in its function that the name at `token` may refer to; several if blocks
@@ -204,17 +223,25 @@ impl SourceFile {
         tokens.filter(|&at| self.word(at) == self.word(local.name)).map(|at| (at, self.mention(at)))
     }
 
-    /// Whether a call of `callee` may change an argument, by what this file says of it.
-    pub fn may_change_arguments(&self, callee: &str) -> bool {
-        let definitions = self.definitions().iter().filter(|own| self.word(own.name) == callee);
-        let declared = self.declarations(callee).into_iter().map(|own| own.parameter_list);
-        let lists = definitions.map(|own| own.parameter_list.clone()).chain(declared);
-        let mut parameters = lists.flat_map(|list| self.split_at_commas(list, true));
+    /// For each function of this name that the file has, whether it can change an argument.
+    pub(super) fn takes_references(&self, name: &str) -> Vec<bool> {
+        let definitions = self.definitions().iter().filter(|own| self.word(own.name) == name);
+        // Inside a function, `if (x) name(y);` is a call.
+        let declared = self.declarations(name).into_iter().map(|own| own.parameter_list);
+        let declared = declared.filter(|list| self.definition_around(list.start).is_none());
         let is_reference =
             |own: Range<usize>| self.word(own.start) != "const" && self.words(own).any(|word| word == "&");
-        let assigns = |text: &SourceFile| ASSIGNMENTS.iter().chain(&["&"]).any(|word| text.has_word(word));
-        matches!(callee, "swap" | "tie" | "exchange" | "ref")
-            || parameters.any(is_reference)
-            || self.macros().iter().any(|own| own.name == callee && assigns(&own.text))
+        let lists = definitions.map(|own| own.parameter_list.clone()).chain(declared);
+        lists.map(|list| self.split_at_commas(list, true).into_iter().any(is_reference)).collect()
+    }
+
+    /// For the text of a macro.
+    pub(super) fn may_assign(&self) -> bool {
+        ASSIGNMENTS.iter().chain(&["&", "cin"]).any(|word| self.has_word(word))
+    }
+
+    pub fn is_enumerator(&self, token: usize) -> bool {
+        let opens_enum = |brace: usize| self.words(self.head_before(brace)).any(|word| word == "enum");
+        matches!(self.word_before(token), "{" | ",") && self.bracket_around(token).is_some_and(opens_enum)
     }
 }

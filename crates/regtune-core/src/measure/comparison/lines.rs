@@ -39,7 +39,9 @@ pub fn split(line: &str) -> (String, Vec<&str>) {
         let is_own_unit = |word: &str| UNIT.is_match(word) && !tokens[..at].iter().any(|own| is_value(own));
         let is_labelled = before.any(|word| LABEL.is_match(word) || is_own_unit(word));
         let suffix = token.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-        let has_unit = UNIT.is_match(suffix) || tokens.get(at + 1).is_some_and(|next| UNIT.is_match(next));
+        let has_unit = UNIT.is_match(suffix)
+            || suffix == "x"
+            || tokens.get(at + 1).is_some_and(|next| UNIT.is_match(next));
         if !is_labelled && !has_unit {
             values.push(token);
         }
@@ -59,6 +61,7 @@ mod tests {
             ("step 5 took 12.5ms, error -1.5e-07", "5 -1.5e-07"),
             ("time 3 ms checksum 9f3a", "9f3a"),
             ("solver2.cu:118: 812 GB/s; sum = 4.25.", "4.25."),
+            ("tiled is 1.02x faster on 3 x 4", "3 4"),
             ("hash 0x1F 17", "0x1F 17"),
         ] {
             assert_eq!(split(line).1.join(" "), values, "{line}");

@@ -31,6 +31,9 @@ pub struct Coverage {
     pub copies: usize,
     /// Printed, or written to text files.
     pub lines: usize,
+    /// Those among the lines whose numbers were compared too.
+    #[serde(default)]
+    pub lines_with_numbers: usize,
     /// Other files.
     pub files: usize,
     /// Copies, lines and files that were left out in whole or in part, because the original's own runs differ in them.
@@ -46,14 +49,7 @@ pub fn compare(
     strictness: Strictness,
 ) -> Result<Coverage, String> {
     let is_cut_short = originals[0].is_cut_short;
-    let (mut coverage, mut unsteady_channels) = (Coverage::default(), Vec::new());
-    for original in originals {
-        let is_everywhere =
-            |key: &&(Channel, String)| originals.iter().all(|other| other.groups.contains_key(key));
-        unsteady_channels
-            .extend(original.groups.keys().filter(|key| !is_everywhere(key)).map(|(channel, _)| channel));
-    }
-    unsteady_channels.dedup();
+    let mut coverage = Coverage::default();
     for (key @ (channel, label), first) in &originals[0].groups {
         let [before, after] = [originals, patched].map(|runs| {
             Vec::from_iter(runs.iter().map(|run| run.groups.get(key).map_or(&[][..], Vec::as_slice)))
@@ -73,6 +69,9 @@ pub fn compare(
             false => compare_rows(&before, &after, strictness)
                 .map_err(|change| format!("{} {change}", subject(channel, label)))?,
         };
+        if matches!(channel, Channel::Text(_)) && !is_lenient && first.iter().all(|row| !row.is_empty()) {
+            coverage.lines_with_numbers += steady;
+        }
         *match channel {
             Channel::Copies(_) => &mut coverage.copies,
             Channel::Text(_) => &mut coverage.lines,
@@ -81,21 +80,40 @@ pub fn compare(
         } += steady;
         coverage.varying += first.len() - steady;
     }
-    for key @ (channel, label) in patched.iter().flat_map(|run| run.groups.keys()) {
-        if originals.iter().any(|original| original.groups.contains_key(key)) {
+    let mut examined = Vec::new();
+    for (index, key @ (channel, label)) in
+        patched.iter().enumerate().flat_map(|(index, run)| run.groups.keys().map(move |key| (index, key)))
+    {
+        if originals.iter().any(|original| original.groups.contains_key(key))
+            || examined.contains(&(index, channel))
+        {
             continue;
         }
+        examined.push((index, channel));
+        let run = patched[index];
         let is_known_channel = originals[0].groups.keys().any(|(own, _)| own == channel);
         let counts = match channel {
             Channel::Text(name) => is_known_channel || name.starts_with("standard "),
             Channel::Launches | Channel::Copies(_) => strictness != Strictness::Words,
             Channel::File(_) | Channel::Status => false,
         };
-        if counts && !is_cut_short && !unsteady_channels.contains(&channel) {
+        if counts && !is_cut_short && has_more_strays(originals, run, channel) {
             return Err(format!("{}, which the original never does", subject(channel, label)));
         }
     }
     Ok(coverage)
+}
+
+/// Whether the run has more groups in this channel that are not in every run of the original than each of
+/// those has. A random name makes one such group in every run; where their number varies, nothing is known.
+fn has_more_strays(originals: &[&Observation], run: &Observation, channel: &Channel) -> bool {
+    let strays = |own: &Observation| {
+        let is_stray =
+            |key: &&(Channel, String)| !originals.iter().all(|other| other.groups.contains_key(key));
+        own.groups.keys().filter(|(own, _)| own == channel).filter(is_stray).count()
+    };
+    let usual = strays(originals[0]);
+    originals.iter().all(|original| strays(original) == usual) && strays(run) > usual
 }
 
 /// It completes "the patched program ...".
@@ -138,6 +156,9 @@ fn compare_rows(before: &[&Rows], after: &[&Rows], strictness: Strictness) -> Re
                 || strictness == Strictness::Near
                 || strictness == Strictness::ExactBesideAtomics && !is_unanimous;
             let differs = |new: &&Value| new != old && !(allows_rounding && old.is_near(new));
+            // Data that differ only outside their sample may differ by any amount.
+            let is_unseen = |new: &Value| new != *old && !old.sample.is_empty() && new.sample == old.sample;
+            is_steady[row] &= !after.iter().any(|run| is_unseen(run[row]));
             if let Some(new) = after.iter().map(|run| run[row]).find(differs) {
                 return Err(match old.text.len() < 32 {
                     true => format!("with {} in place of {}", new.text, old.text),
@@ -159,6 +180,7 @@ impl Coverage {
     pub fn add(&mut self, other: Self) {
         self.copies += other.copies;
         self.lines += other.lines;
+        self.lines_with_numbers += other.lines_with_numbers;
         self.files += other.files;
         self.varying += other.varying;
     }
@@ -199,12 +221,28 @@ mod tests {
         for (runs, phrase) in [
             (["seed 1, sum 7", "seed 2, sum 7", "seed 3, sum 8"], "with 8 in place of 7"),
             (["ok: 0 wrong", "ok: 0 wrong", "WRONG: 3 wrong"], "not at all"),
+            (["in /abc", "in /xyz", "in /klm\nmismatch"], "which the original never does"),
             (["done", "done", "done\nmismatch"], "which the original never does"),
             (["h 1\nh 12345678abcdef", "h 2\nh 12345678abcdef", "h 3\nh 12345678abcdee"], "in place of"),
         ] {
             let found = difference(&runs.map(printing), Strictness::Exact).unwrap_or_default();
             assert!(found.contains(phrase), "{runs:?}: {found}");
         }
+    }
+
+    #[test]
+    fn only_what_was_seen_counts_as_compared() {
+        let coverage =
+            |old: &Observation, new: &Observation| compare(&[old, old], &[new], Strictness::Near).unwrap();
+        let (words, numbers) = (printing("done in 3 ms"), printing("sum 7"));
+        assert_eq!(coverage(&words, &words), Coverage { lines: 1, ..Coverage::default() });
+        assert_eq!(coverage(&numbers, &numbers).lines_with_numbers, 1);
+        let copying = |digest: u32| {
+            let mut observation = Observation::default();
+            observation.add(Channel::Copies(String::new()), "4096".into(), digest, vec![0; 8]);
+            observation
+        };
+        assert_eq!(coverage(&copying(1), &copying(2)), Coverage { varying: 1, ..Coverage::default() });
     }
 
     #[test]

@@ -31,6 +31,14 @@ impl Lever for Constants {
         let all: Settings = constants.into_iter().map(|(edit, _)| edit).collect();
         Offer::new([all, integers])
             .hindered(kernel.source.err())
+            .hindered(kernel.rules.hidden.parameters.then_some("a macro may give it other parameters"))
+            .hindered(
+                kernel
+                    .rules
+                    .hidden
+                    .own_name_out_of_reach
+                    .then_some("it uses its own name, which a lambda would change"),
+            )
             .hindered(templates::in_kernel(kernel).err().map(|own| own.0))
     }
 
@@ -124,6 +132,11 @@ fn constant(kernel: &Kernel, parameter: usize, bytes: &[u8]) -> Option<(Edit, bo
         _ => return None,
     };
     let is_float = declared.type_name.starts_with('f');
+    // These remove an operation, so that others may fuse. Only perturbed data would show that.
+    let removes_operation = matches!(literal.trim_matches(['-', 'f']), "0" | "1" | "1.0" | "2.0");
+    if removes_operation && kernel.rules.are_applied && kernel.facts().converts_loaded_data() {
+        return None;
+    }
     let choice = Choice::Argument { parameter, name: kernel.parameter_name(parameter), value, literal };
     Some((Edit::new(&Constants, choice), is_float))
 }

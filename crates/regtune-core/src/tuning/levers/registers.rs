@@ -21,6 +21,8 @@ use crate::tuning::{
 
 const LANGUAGES: &[Language] = &[Language::Cuda, Language::Cupy, Language::Triton, Language::Numba];
 
+const HIDDEN_LIMIT: &str = "a macro or another build may give it a register limit of its own";
+
 pub struct Registers;
 
 impl Lever for Registers {
@@ -35,7 +37,10 @@ impl Lever for Registers {
         };
         let mut choices = with_room_for(kernel.declared_threads().unwrap_or(kernel.needed_threads()));
         choices.retain(|choice| choice.limit().is_some_and(|limit| obstacle(kernel, limit).is_none()));
-        if kernel.declared_threads().is_none() && SecondKernel::hindrance(kernel).is_none() {
+        if kernel.declared_threads().is_none()
+            && !kernel.rules.hidden.limit
+            && SecondKernel::hindrance(kernel).is_none()
+        {
             let narrow = with_room_for(kernel.usage.largest_threads);
             let is_roomier = |choice: &&Settings| match choice.limit() {
                 Some(cap @ Limit::MaxRegisters(_)) => obstacle(kernel, cap).is_some(),
@@ -43,14 +48,14 @@ impl Lever for Registers {
             };
             choices.extend(narrow.iter().filter(is_roomier).map(SecondKernel::beside));
         }
-        Offer::new(choices)
+        Offer::new(choices).hindered(kernel.rules.hidden.limit.then_some(HIDDEN_LIMIT))
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
         let (source, limit) = (kernel.source?, choices[0].limit().ok_or("it is no limit")?);
         let is_second = plan.settings.uses(&SecondKernel);
-        if let Some(reason) =
-            obstacle(kernel, limit).filter(|_| !is_second || kernel.declared_threads().is_some())
+        if let Some(reason) = obstacle(kernel, limit)
+            .filter(|_| !is_second || kernel.declared_threads().is_some() || kernel.rules.hidden.limit)
         {
             return Err(reason.into());
         }
@@ -139,6 +144,8 @@ fn obstacle(kernel: &Kernel, limit: Limit) -> Option<&'static str> {
     let is_bounds = matches!(limit, Limit::LaunchBounds { .. });
     if kernel.source.is_err() {
         None
+    } else if kernel.rules.hidden.limit {
+        Some(HIDDEN_LIMIT)
     } else if kernel
         .declared_threads()
         .is_some_and(|threads| !is_bounds || !fits(limit, threads, kernel.limits))

@@ -83,6 +83,9 @@ fn check_at_launch(kernel: &Kernel) -> Result<Option<Pointers>, Hindrance> {
     if !kernel.rules.has_unmeasured_instances && overlap::are_always_apart(kernel, source, &pointers) {
         return Ok(None);
     }
+    if overlap::may_meet_variable(kernel, &pointers) {
+        return Err("another launch may pass the address of a __device__ variable that it also names".into());
+    }
     match SecondKernel::hindrance(kernel) {
         Some(reason) => Err(Hindrance(format!("another launch may pass buffers that overlap, and {reason}"))),
         None => Ok(Some(pointers)),

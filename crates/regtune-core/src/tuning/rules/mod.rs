@@ -3,12 +3,15 @@
 //! These rules read the source beyond the run that was tuned. The levers ask them before they offer
 //! or write anything, and `compiled` checks the outcome.
 
+mod build_time;
 pub mod compiled;
+mod hidden;
 pub mod overlap;
 mod switches;
 pub mod templates;
 mod uses;
 
+pub use hidden::Hidden;
 pub use switches::Switches;
 pub use uses::Uses;
 
@@ -25,6 +28,7 @@ pub struct Rules<'a> {
     pub are_applied: bool,
     pub uses: Uses<'a>,
     pub switches: Switches,
+    pub hidden: Hidden,
     /// The largest block that any launch may ask for. None unless every launch is known, and has a constant one.
     pub largest_block: Option<u32>,
     /// Why the number of its resident blocks may not change.
@@ -37,7 +41,11 @@ impl<'a> Rules<'a> {
     /// Without the source, only the launches that were seen are known.
     pub fn without_source(instances: &[Facts], is_cooperative: bool) -> Self {
         let is_cooperative = is_cooperative || instances.iter().any(Facts::synchronises_grid);
-        let fixed_residency = is_cooperative.then(|| "it is launched cooperatively".into());
+        let fixed_residency = if is_cooperative {
+            Some("it is launched cooperatively".into())
+        } else {
+            instances.iter().any(Facts::may_spin).then(|| "its blocks may wait for each other".into())
+        };
         Self { are_applied: true, fixed_residency, ..Self::default() }
     }
 
@@ -57,6 +65,7 @@ impl<'a> Rules<'a> {
         Self {
             largest_block: uses.largest_block(source),
             switches: Switches::of(source, instances),
+            hidden: Hidden::of(source, instances[0].entry),
             has_unmeasured_instances: instances.len() > measured || source.is_shared_template(),
             uses,
             ..rules

@@ -1,7 +1,7 @@
 //! Whether a buffer that a kernel writes can also be reached through another of its arguments.
 
 use crate::code::ptx::Facts;
-use crate::code::source::{Kind, LaunchSite, Mention, SourceFile};
+use crate::code::source::{Kind, LaunchSite, Mention, SourceFile, Sources};
 use crate::tuning::{Kernel, KernelSource};
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -29,6 +29,9 @@ pub fn pointers(kernel: &Kernel, source: &KernelSource) -> Result<Pointers, &'st
         let is_stray = kernel.arguments.as_ref().is_none_or(|own| own.stray.contains(&index));
         has_star || is_scalar && !is_stray && value.map(u64::from_le_bytes) >= Some(LEAST_ADDRESS)
     };
+    if kernel.rules.hidden.parameters {
+        return Err("a macro may give it other parameters");
+    }
     if kernel.reached_instances().any(|own| own.entry.parameters.len() != declared.len()) {
         return Err("its parameters are a pack");
     }
@@ -56,11 +59,17 @@ pub fn pointers(kernel: &Kernel, source: &KernelSource) -> Result<Pointers, &'st
     Ok(Pointers { written, read })
 }
 
+/// Whether it matters that an argument may point into a `__device__` variable which the kernel also names.
+pub fn may_meet_variable(kernel: &Kernel, pointers: &Pointers) -> bool {
+    let mut accesses = kernel.reached_instances().flat_map(Facts::accesses_to_variables);
+    accesses.any(|access| access.writes || !pointers.written.is_empty())
+}
+
 /// Whether the source shows that they lie apart at every launch, reached or not: each is a local
 /// variable of its own, which holds a fresh allocation and nothing else.
 pub fn are_always_apart(kernel: &Kernel, source: &KernelSource, pointers: &Pointers) -> bool {
     let all = || pointers.written.iter().chain(&pointers.read);
-    if pointers.written.is_empty() || all().count() == 1 {
+    if (pointers.written.is_empty() || all().count() == 1) && !may_meet_variable(kernel, pointers) {
         return true;
     }
     let is_safe = |(file, site): &(&SourceFile, LaunchSite)| {
@@ -85,12 +94,13 @@ fn sole_name(file: &SourceFile, tokens: Range<usize>) -> Option<usize> {
 /// `partners` are the variables that it may be swapped with.
 fn holds_own_allocation(source: &KernelSource, file: &SourceFile, token: usize, partners: &[&str]) -> bool {
     let Some([local]) = file.locals(token).and_then(|own| <[_; 1]>::try_from(own).ok()) else { return false };
+    let sources = Sources::new(&source.files);
     let is_harmless = |(at, mention): (usize, Mention)| match mention {
         Mention::Addressed(callee) => callee.starts_with("cudaMalloc"),
         Mention::Passed("swap") => {
             partners.contains(&file.word(if file.word(at + 1) == "," { at + 2 } else { at - 2 }))
         }
-        Mention::Passed(callee) => !source.files.iter().any(|own| own.may_change_arguments(callee)),
+        Mention::Passed(callee) => !sources.may_change_arguments(callee),
         Mention::Changed | Mention::Declared => false,
         Mention::Member | Mention::Read => true,
     };

@@ -3,8 +3,9 @@
 //! Its words are collected from the kernel and from all the functions, macros and types that it
 //! names, however indirectly. What they could do is then judged by those words.
 
+use super::build_time::BuildTime;
 use crate::code::ptx::Facts;
-use crate::code::source::{Kind, Line, SourceFile};
+use crate::code::source::{Kind, Line, SourceFile, Sources};
 use crate::tuning::KernelSource;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -33,15 +34,17 @@ const SHAPE: [&str; 4] = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
 /// Each word comes with its first place: "solver.cu:12".
 #[derive(Default)]
 pub struct Switches {
-    /// Under an `#if`, or in a definition that one chooses.
+    /// Under an `#if` or a constant condition, in an `assert`, or in a definition that an `#if` chooses.
     switched: BTreeMap<String, String>,
     /// In all the text. A constant can switch code off too.
     all: BTreeMap<String, String>,
     /// Variables that hold a part of the launch's shape, other than a global index.
     shape_variables: HashSet<String>,
+    /// It names a macro from the command line or from a header outside the project.
+    has_foreign_macro: bool,
 }
 
-/// A function's or a macro's text, or a type's definition.
+/// A function's or a macro's text, or the definition of a type or a constant.
 #[derive(Clone)]
 struct Piece<'a> {
     file: &'a SourceFile,
@@ -51,12 +54,34 @@ struct Piece<'a> {
     is_conditional: bool,
 }
 
-fn pieces_by_name(source: &KernelSource) -> HashMap<&str, Vec<Piece<'_>>> {
-    let mut pieces: HashMap<&str, Vec<Piece>> = HashMap::new();
+type Pieces<'a> = HashMap<&'a str, Vec<Piece<'a>>>;
+
+/// The names of the constants and enumerators outside functions.
+fn constants_of(file: &SourceFile) -> Vec<usize> {
+    let is_constant = |&name: &usize| {
+        file.definition_around(name).is_none()
+            && (file.is_enumerator(name) || file.declaration_at(name).is_const)
+    };
+    (0..file.tokens.len())
+        .filter(|&at| file.word(at + 1) == "=" && file.tokens[at].kind == Kind::Word)
+        .filter(is_constant)
+        .collect()
+}
+
+fn pieces_by_name<'a>(
+    source: &'a KernelSource,
+    sources: &Sources,
+    build_time: &mut BuildTime<'a>,
+) -> Pieces<'a> {
+    let mut pieces = Pieces::new();
+    let mut chosen = Vec::new();
     for file in &source.files {
+        if file.path != source.file.path && sources.is_one_of_alternatives(file) {
+            chosen.push(&file.path);
+        }
         let piece = |tokens: Range<usize>| Piece {
             file,
-            is_conditional: file.condition_depth(tokens.start) > 0,
+            is_conditional: tokens.start < file.tokens.len() && file.condition_depth(tokens.start) > 0,
             tokens,
             place: None,
         };
@@ -70,6 +95,10 @@ fn pieces_by_name(source: &KernelSource) -> HashMap<&str, Vec<Piece<'_>>> {
             let end = (start..file.tokens.len()).find(|&at| file.word(at) == ";").unwrap_or(start + 1);
             let name = if file.word(start) == "using" { start + 1 } else { end - 1 };
             pieces.entry(file.word(name)).or_default().push(piece(start..end));
+        }
+        for name in constants_of(file) {
+            build_time.add_constant(file, name);
+            pieces.entry(file.word(name)).or_default().push(piece(file.initializer_of(name)));
         }
         for own in file.macros() {
             let (tokens, place) = (0..own.text.tokens.len(), Some(file.place(own.token)));
@@ -86,13 +115,24 @@ fn pieces_by_name(source: &KernelSource) -> HashMap<&str, Vec<Piece<'_>>> {
         if let [only] = &mut alternatives[..] {
             only.is_conditional &= only.place.is_some();
         }
+        for piece in alternatives {
+            piece.is_conditional |= chosen.contains(&&piece.file.path);
+        }
     }
     pieces
 }
 
 impl Switches {
     pub(super) fn of(source: &KernelSource, instances: &[Facts]) -> Self {
-        let pieces = pieces_by_name(source);
+        let sources = Sources::new(&source.files);
+        let mut build_time = BuildTime::new(&sources);
+        let pieces = pieces_by_name(source, &sources, &mut build_time);
+        // Another build may make another instance.
+        for parameter in source.file.template_parameters(&source.definition).into_iter().flatten() {
+            if !parameter.is_type {
+                build_time.add_constant(&source.file, parameter.name);
+            }
+        }
         // Operators are called without being named, so the lines of the PTX add to the roots.
         let mut unread = vec![(source.name(), false)];
         let bodies = instances.iter().flat_map(|instance| &instance.bodies);
@@ -106,17 +146,30 @@ impl Switches {
                 continue;
             }
             for piece in pieces.get(name).into_iter().flatten() {
-                unread.extend(switches.read(piece, is_switched));
+                build_time.add_locals(piece.file, piece.tokens.clone());
+                let parts = build_time.switched_parts(piece.file, &piece.tokens);
+                unread.extend(switches.read(piece, is_switched, parts));
             }
         }
+        switches.has_foreign_macro = switches.all.keys().any(|word| build_time.is_foreign(word));
         switches
     }
 
-    /// Returns the piece's words, each with whether it is switched.
-    fn read<'a>(&mut self, piece: &Piece<'a>, is_switched: bool) -> Vec<(&'a str, bool)> {
+    /// Returns the piece's words, each with whether it is switched. Those in `parts` are.
+    fn read<'a>(
+        &mut self,
+        piece: &Piece<'a>,
+        is_switched: bool,
+        mut parts: Vec<Range<usize>>,
+    ) -> Vec<(&'a str, bool)> {
         let Piece { file, tokens, .. } = piece;
         let mut words = Vec::new();
+        parts.sort_by_key(|part| std::cmp::Reverse(part.start));
+        let mut switched_until = 0;
         for token in tokens.clone() {
+            while let Some(part) = parts.pop_if(|part| part.start <= token) {
+                switched_until = switched_until.max(part.end);
+            }
             let is_include = file.directive_name(token) == "include";
             if file.tokens[token].kind == Kind::Directive && !is_include {
                 continue;
@@ -124,15 +177,14 @@ impl Switches {
             let word = if is_include { "include" } else { file.word(token) };
             let is_nested =
                 file.condition_depth(token) > file.condition_depth(tokens.start.saturating_sub(1));
-            let is_switched = is_switched || piece.is_conditional || is_nested || is_include;
+            let is_switched =
+                is_switched || piece.is_conditional || is_nested || is_include || token < switched_until;
             let place = || piece.place.clone().unwrap_or_else(|| file.place(token));
             self.all.entry(word.into()).or_insert_with(place);
             if is_switched {
                 self.switched.entry(word.into()).or_insert_with(place);
             }
-            if file.word(token + 1) == "="
-                && self.is_part_of_shape(file, file.declaration_at(token).initializer)
-            {
+            if file.word(token + 1) == "=" && self.is_part_of_shape(file, file.initializer_of(token)) {
                 self.shape_variables.insert(word.into());
             }
             words.push((word, is_switched));
@@ -174,9 +226,12 @@ impl Switches {
     }
 
     pub fn may_hide_stores(&self) -> bool {
-        self.switched
-            .keys()
-            .any(|word| word.ends_with('=') && !matches!(word.as_str(), "==" | "!=") || word == "++")
+        let assigns =
+            |word: &str| word.ends_with('=') && !matches!(word, "==" | "!=") || matches!(word, "++" | "--");
+        let writes = |word: &str| {
+            ["atomic", "memset", "memcpy", "__st", "asm"].iter().any(|own| word.starts_with(own))
+        };
+        self.switched.keys().any(|word| assigns(word) || writes(word))
     }
 
     pub fn may_hide_bounds_check(&self) -> bool {
@@ -184,6 +239,7 @@ impl Switches {
     }
 
     pub fn may_hide_numbers(&self) -> bool {
-        self.switched.keys().any(|word| word.starts_with(|c: char| c.is_ascii_digit()))
+        self.has_foreign_macro
+            || self.switched.keys().any(|word| word.starts_with(|c: char| c.is_ascii_digit()))
     }
 }

@@ -2,7 +2,9 @@
 
 use crate::code::names;
 use crate::code::ptx::Facts;
-use crate::code::source::{LaunchSite, Mention, SourceFile, constant_value};
+use crate::code::source::{
+    Definition, LaunchSite, Mention, SourceFile, Sources, constant_value, looks_like_macro,
+};
 use crate::tuning::KernelSource;
 
 /// These change a setting of the kernel, and neither launch it nor ask about it.
@@ -36,6 +38,11 @@ impl<'a> Uses<'a> {
         };
         for file in &source.files {
             uses.read(source, file);
+        }
+        let sources = Sources::new(&source.files);
+        for (file, site) in &mut uses.sites {
+            // The helpers that an edited launch calls run only on the host.
+            site.statement.take_if(|_| may_run_on_device(&sources, file, site.name));
         }
         if uses.has_namesake || uses.sites.is_empty() {
             uses.sites.clear();
@@ -100,6 +107,18 @@ impl<'a> Uses<'a> {
     pub fn editable_sites(&self) -> impl Iterator<Item = &(&'a SourceFile, LaunchSite)> {
         self.sites.iter().filter(|(_, site)| site.statement.is_some())
     }
+}
+
+fn may_run_on_device(sources: &Sources, file: &SourceFile, token: usize) -> bool {
+    // Where the launch is compiled in this build, a wrong guess fails to compile.
+    let is_foreign = |own: &Definition| {
+        let is_macro = |at: usize| looks_like_macro(file.word(at));
+        file.condition_depth(token) > 0 && sources.foreign_word_in(file, &own.head).is_some_and(is_macro)
+    };
+    let brackets = std::iter::successors(file.bracket_around(token), |&inner| file.bracket_around(inner));
+    let mut heads = brackets.filter(|&own| file.word(own) == "{").map(|brace| file.head_before(brace));
+    file.definition_around(token).is_some_and(is_foreign)
+        || heads.any(|head| sources.may_expand_to(file, head, &["__device__", "__global__"]))
 }
 
 /// Whether the name is that of a function's definition, declaration or explicit instantiation.

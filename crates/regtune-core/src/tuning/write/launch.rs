@@ -53,9 +53,11 @@ pub fn knows_instances(kernel: &Kernel) -> bool {
 /// Whether every launch site can evaluate this argument a second time, for the bounds check.
 pub fn can_repeat_argument(kernel: &Kernel, parameter: Option<usize>) -> bool {
     let Some(index) = parameter else { return true };
-    sites(kernel).all(|(file, site, _)| {
-        site.arguments.len() == kernel.entry().parameters.len() && file.is_pure(site.arguments[index].clone())
-    })
+    !kernel.rules.hidden.parameters
+        && sites(kernel).all(|(file, site, _)| {
+            site.arguments.len() == kernel.entry().parameters.len()
+                && file.is_pure(site.arguments[index].clone())
+        })
 }
 
 pub fn edits(kernel: &Kernel, launch: &LaunchMap) -> Result<EditSet, Hindrance> {
@@ -165,6 +167,9 @@ impl SiteWriter<'_> {
         let tokens =
             self.site.arguments.get(index).ok_or("a launch leaves out a pointer that has a default")?;
         if !self.file.is_pure(tokens.clone()) {
+            if may_point_into_temporary(self.file, tokens.clone()) {
+                return Err("a launch passes a pointer that may live no longer than its statement".into());
+            }
             let name = self.file.unused_name(&format!("tuned_{}", self.kernel.parameter_name(index)));
             self.lines.push(format!("auto &&{name} = {};", self.file.text(tokens.clone())));
             self.moved.push((tokens.clone(), name));
@@ -198,6 +203,20 @@ impl SiteWriter<'_> {
         }
         Ok(EditSet::merged(edits)?)
     }
+}
+
+/// As `make().data()` and `address_of(make())` do.
+fn may_point_into_temporary(file: &SourceFile, tokens: Range<usize>) -> bool {
+    let is_call = |&opening: &usize| {
+        let callee = file.name_before(opening).filter(|name| tokens.contains(name));
+        matches!(file.word(opening), "(" | "{")
+            && callee.is_some_and(|name| !file.word(name).ends_with("_cast"))
+    };
+    let calls: Vec<usize> = tokens.clone().filter(is_call).collect();
+    let is_looked_into = |&opening: &usize| {
+        file.partner(opening).is_some_and(|closing| matches!(file.word(closing + 1), "." | "->" | "["))
+    };
+    calls.len() > 1 || calls.iter().any(is_looked_into)
 }
 
 fn dim3(dim: Dim3) -> String {

@@ -32,6 +32,12 @@ pub fn hindrance(kernel: &Kernel) -> Option<String> {
     {
         return Some("its head cannot be repeated for a second kernel".into());
     }
+    if kernel.rules.hidden.parameters {
+        return Some("a macro may give it other parameters".into());
+    }
+    if kernel.rules.hidden.own_name {
+        return Some("it uses its own name, which a shared body would change".into());
+    }
     // What the program sets for the old kernel, or learns of it, would not hold for the new one.
     if let Some(place) = kernel.rules.uses.configured.as_ref().or(kernel.rules.uses.passed_on.as_ref()) {
         return Some(format!("it is also used at {place}, where no choice between two kernels can be made"));

@@ -36,12 +36,15 @@ impl Rerun for Runner<'_> {
 }
 
 fn delays(kernels: &[Kernel]) -> Vec<Delay> {
-    let delay = |kernel: &Kernel| Delay {
+    // Each is slowed by another factor, so that the ratios of their times change too.
+    let delay = |(index, kernel): (usize, &Kernel)| Delay {
         kernel: kernel.name.clone(),
         nanoseconds: (SLOWDOWN * kernel.total_nanoseconds()).max(LEAST_DELAY_NANOSECONDS)
+            * (4 + index as u64 % 5)
+            / 4
             / kernel.launches().max(1),
     };
-    let mut delays: Vec<Delay> = kernels.iter().map(delay).collect();
+    let mut delays: Vec<Delay> = kernels.iter().enumerate().map(delay).collect();
     delays.push(Delay { kernel: String::new(), nanoseconds: delays.iter().map(|own| own.nanoseconds).sum() });
     delays
 }

@@ -19,8 +19,9 @@ const FIRST_LINES: usize = 50_000;
 const LAST_LINES: usize = 1_000;
 const LONGEST_LINE: usize = 4096;
 
-/// A larger text file is compared as a whole.
+/// A larger text file is compared as a whole, and so are those after the first that fill the second limit.
 const MOST_TEXT_BYTES: u64 = 4 << 20;
+const MOST_TEXT_BYTES_IN_ALL: u64 = 16 << 20;
 
 /// A process that the program leaves behind may keep its output open for ever.
 const LAST_WAIT: Duration = Duration::from_secs(1);
@@ -104,26 +105,31 @@ pub fn add_files(observation: &mut Observation, places: &[PathBuf], start: Syste
     };
     let outermost =
         places.iter().filter(|place| !places.iter().any(|other| other != *place && place.starts_with(other)));
+    let mut text_bytes_left = MOST_TEXT_BYTES_IN_ALL;
     for place in outermost.collect::<BTreeSet<_>>() {
-        for entry in WalkDir::new(place).into_iter().filter_entry(is_users).flatten() {
+        for entry in WalkDir::new(place).sort_by_file_name().into_iter().filter_entry(is_users).flatten() {
             let Some(file) = entry.metadata().ok().filter(|own| own.is_file()) else { continue };
             if file.modified().is_ok_and(|time| time > start) {
                 let inside =
                     entry.path().strip_prefix(place).ok().filter(|inside| !inside.as_os_str().is_empty());
+                let reads_lines = file.len() <= MOST_TEXT_BYTES.min(text_bytes_left);
+                if reads_lines {
+                    text_bytes_left -= file.len();
+                }
                 // One that cannot be read is missing from this run, which the comparison notices.
                 let _ = add_file(
                     observation,
                     entry.path(),
                     &inside.unwrap_or(entry.path()).to_string_lossy(),
-                    file.len(),
+                    reads_lines,
                 );
             }
         }
     }
 }
 
-fn add_file(observation: &mut Observation, path: &Path, name: &str, bytes: u64) -> io::Result<()> {
-    let text = if bytes <= MOST_TEXT_BYTES { fs::read_to_string(path).ok() } else { None };
+fn add_file(observation: &mut Observation, path: &Path, name: &str, reads_lines: bool) -> io::Result<()> {
+    let text = if reads_lines { fs::read_to_string(path).ok() } else { None };
     match text.filter(|text| !text.contains('\0')) {
         Some(text) => observation.add_text(name, &text),
         None => {

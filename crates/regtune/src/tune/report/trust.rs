@@ -21,12 +21,14 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    fn is_empty(&self) -> bool {
-        self.coverage.copies + self.coverage.lines + self.coverage.files == 0
+    /// Words alone, such as "done", say nothing of the results. Nor do a few numbers beside others that vary.
+    fn has_no_data(&self) -> bool {
+        let Coverage { copies, files, lines_with_numbers, varying, .. } = self.coverage;
+        copies + files == 0 && (lines_with_numbers == 0 || varying > 0)
     }
 
     pub fn sentences(&self) -> String {
-        let Coverage { copies, lines, files, varying } = self.coverage;
+        let Coverage { copies, lines, files, varying, .. } = self.coverage;
         let commands: Vec<String> = self.commands.iter().map(|command| format!("`{command}`")).collect();
         let mut compared = vec!["its exit status".to_owned()];
         if self.is_exact {
@@ -60,8 +62,11 @@ pub fn assumptions(kernels: &[KernelReport], comparison: Option<&Comparison>) ->
     match comparison {
         _ if !kernels.iter().any(|kernel| kernel.patched) => {}
         None => all.push("The patch was NOT run in the program, only compiled and replayed. To prove it, give --build and the program.".into()),
-        Some(own) if own.is_empty() || own.coverage.copies + own.coverage.files == 0 && own.coverage.varying > 0 => {
+        Some(own) if own.has_no_data() => {
             all.push("No data of the program is steady enough to compare, so its results rest on the replay. A fixed seed would help.".into())
+        }
+        Some(own) if !own.is_exact => {
+            all.push("Some edits may change rounding, so the whole program's numbers were not compared bit for bit.".into())
         }
         Some(_) => {}
     }

@@ -4,8 +4,7 @@
 
 __device__ __noinline__ float blend(float level, float sample) { return level + 1e-3f * (sample - level); }
 
-// Unrolling and inlining would both pay, but its result depends on its own line number, which any
-// pragma or attribute above it changes.
+// Unrolling would pay, but its result depends on its own line number, which any pragma above it changes.
 __global__ void knows_its_line(const float *__restrict__ in, float *__restrict__ out, int n) {
     float level = 0;
 #pragma unroll 1

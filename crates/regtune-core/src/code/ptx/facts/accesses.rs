@@ -136,6 +136,14 @@ impl Access<'_> {
 }
 
 impl Facts<'_> {
+    /// The accesses to `__device__` variables that a write through a pointer could be reordered with.
+    pub fn accesses_to_variables(&self) -> impl Iterator<Item = &Access<'_>> {
+        let is_variable =
+            |origin: &Origin| self.module.variables.iter().any(|own| *origin == Origin::Variable(&own.name));
+        let may_change = |access: &&Access| !access.instruction.has("const") && !access.instruction.has("nc");
+        self.accesses.iter().filter(may_change).filter(move |access| access.origins.iter().any(is_variable))
+    }
+
     pub fn pointer_use(&self) -> PointerUse<'_> {
         let is_unseen = self.effects.contains(Effects::UNKNOWN);
         let stores = || self.accesses.iter().filter(|access| access.writes);

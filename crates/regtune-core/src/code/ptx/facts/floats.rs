@@ -65,6 +65,25 @@ impl<'a> Facts<'a> {
         })
     }
 
+    /// Whether it makes floats from textures, or from integers or halves that it loads. Those cannot be perturbed.
+    pub fn converts_loaded_data(&self) -> bool {
+        self.bodies.iter().any(|body| {
+            let is_loaded = body.solve(
+                |known, own| {
+                    let is_load =
+                        matches!(own.name(), "ld" | "ldu") && !(own.has("param") && body.function.is_entry);
+                    (is_load || own.sources().iter().any(|name| known.contains_key(name))).then_some(())
+                },
+                |_, _| (),
+            );
+            body.instructions.iter().any(|own| {
+                let makes_float = own.name() == "cvt" && !is_float(own) && (own.has("f32") || own.has("f64"));
+                matches!(own.name(), "tex" | "tld4" | "suld")
+                    || makes_float && own.sources().iter().any(|name| is_loaded.contains_key(name))
+            })
+        })
+    }
+
     /// The `__constant__` variables from which it reads only floating-point numbers of one size.
     pub fn float_constants(&self) -> Vec<(&'a str, FloatBytes)> {
         let mut sizes: BTreeMap<&str, Option<FloatBytes>> = BTreeMap::new();

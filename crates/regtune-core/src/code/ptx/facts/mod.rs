@@ -90,6 +90,25 @@ impl<'a> Facts<'a> {
         self.effects.contains(Effects::ORDERING) || self.bodies.iter().any(polls)
     }
 
+    /// Whether it has a loop that does nothing but watch global memory. A barrier across blocks is
+    /// written so, and hangs unless they are all resident. Taking a lock by compare-and-swap does not.
+    pub fn may_spin(&self) -> bool {
+        let spins = |body: &Body, members: &[usize]| {
+            let watches = |&at: &usize| {
+                let own = &body.instructions[at];
+                let is_watching_load = own.name() == "ld" && body.effects[at].contains(Effects::ORDERING);
+                let is_read = own.results().iter().any(|result| !body.readers(result).is_empty());
+                own.may_access_global()
+                    && (is_watching_load || own.name() == "atom" && !own.has("cas") && is_read)
+            };
+            let stores = |at: &usize| body.effects[*at].contains(Effects::WRITES) && !watches(at);
+            members.iter().any(watches) && !members.iter().any(stores)
+        };
+        self.bodies.iter().any(|body| {
+            body.loops.iter().any(|own| spins(body, &Vec::from_iter(own.members.iter().copied())))
+        })
+    }
+
     /// Whether it waits for its whole grid, which only a cooperative launch allows.
     pub fn synchronises_grid(&self) -> bool {
         self.bodies.iter().any(|body| !body.readers("%envreg1").is_empty())

@@ -229,3 +229,131 @@ fn a_wrapped_body_keeps_its_name_and_needs_no_gnu_attribute() {
         .collect::<String>();
     assert!(strings.contains("sweep") && !strings.contains("operator"), "{strings}");
 }
+
+/// The sweep with lines before it and at its start, launched on fresh buffers.
+fn sweep_with(before: &str, inside: &str, others: &[(&str, &[u8])]) -> Case {
+    let kernel = SWEEP.replace("    if (j", &format!("{inside}\n    if (j"));
+    let host = format!("void run() {{ {FRESH} sweep<<<8, 128>>>(a, b, 9); }}");
+    Case::new("sweep", &format!("{before}\n{kernel}\n{host}"), others)
+}
+
+#[test]
+fn code_that_a_constant_or_an_assert_switches_off_hinders_a_new_block() {
+    let is_hindered =
+        |before, inside| sweep_with(before, inside, &[]).found.offer(&Shape).hindrance.is_some();
+    for (before, inside) in [
+        ("#define NDEBUG\n#include <cassert>", "assert(blockDim.x == 128);"),
+        ("#define NDEBUG\n#include <cassert>\n#define REQUIRE(x) assert(x)", "REQUIRE(blockDim.x == 128);"),
+        ("#ifdef X\n#define TRACE(x) x\n#else\n#define TRACE(x)\n#endif", "TRACE(next[0] = threadIdx.x);"),
+        ("#define LEVEL 1", "const bool loud = LEVEL > 1; if (n && loud) next[0] = blockIdx.x;"),
+        ("constexpr int STRIPES = 0;", "n += STRIPES * threadIdx.x;"),
+        ("enum { MARK = 0 };\n#define NOTE(x) if (MARK) next[0] = x", "NOTE(threadIdx.x);"),
+    ] {
+        assert!(is_hindered(before, inside), "{inside}");
+    }
+    assert!(!is_hindered(
+        "#define LOUD 0\n#define LAST 99",
+        "if (LOUD) printf(\"%d\", j); if (j > LAST) return;"
+    ));
+}
+
+#[test]
+fn a_bounds_check_that_another_build_lacks_lets_no_thread_be_added() {
+    let adds_threads = |before: &str, check: &str, others: &[(&str, &[u8])]| {
+        let kernel = SWEEP.replace("j < n", check);
+        let source = format!("{before}\n{kernel}\nvoid run(int n) {{ sweep<<<8, 128>>>(0, 0, n); }}");
+        let case = Case::new("sweep", &source, others);
+        !case.found.edited(&block(512).into()).contains("dim3(512));")
+    };
+    assert!(adds_threads("const int MARGIN = 1;", "j < n - MARGIN", &[]));
+    assert!(!adds_threads("#ifndef GUARD\n#define GUARD 1\n#endif", "!GUARD || j < n", &[]));
+    let chosen = "#ifdef WIDE\n#include \"wide.h\"\n#else\n#include \"narrow.h\"\n#endif";
+    assert!(!adds_threads(chosen, "j < n - MARGIN", &[("narrow.h", b"const int MARGIN = 1;")]));
+}
+
+#[test]
+fn a_block_from_a_header_that_the_build_chooses_is_no_constant() {
+    let roomiest = |include: &str| {
+        let source = format!("{include}\n{SWEEP}\nvoid run() {{ sweep<<<8, BLOCK>>>(0, 0, 9); }}");
+        Case::new("sweep", &source, &[("small.h", b"#define BLOCK 128")]).offered(&Registers)
+    };
+    assert_eq!(roomiest("#include \"small.h\""), "__maxnreg__(255)");
+    assert_eq!(
+        roomiest("#ifdef BIG\n#include \"big.h\"\n#else\n#include \"small.h\"\n#endif"),
+        "__maxnreg__(64)"
+    );
+}
+
+#[test]
+fn what_macros_hide_in_a_head_is_left_alone() {
+    let case = |before: &str, old: &str, new: &str| {
+        let host = "void run(float *p, float *q) { sweep<<<8, 128>>>(p, q, 9); }";
+        Case::new("sweep", &format!("{before}\n{}\n{host}", SWEEP.replace(old, new)), &[])
+    };
+    let either =
+        |name: &str, text: &str| format!("#ifdef X\n#define {name} {text}\n#else\n#define {name}\n#endif");
+    let in_macro = case(&either("BOUNDS", "__launch_bounds__(512)"), "void", "void BOUNDS");
+    let inactive = case("", "void", "void\n#ifdef X\n__launch_bounds__(512)\n#endif\n");
+    for case in [in_macro, inactive] {
+        assert!(case.offered(&Registers).contains("limit of its own"));
+    }
+    assert_eq!(
+        case("#define KERNEL __global__ void", "__global__ void", "KERNEL").offered(&Registers),
+        "__maxnreg__(255)"
+    );
+    let optional = case(&either("LOG", "float *log,"), "const float", "LOG const float");
+    for lever in [&Restrict as &dyn Lever, &Constants] {
+        assert!(optional.offered(lever).contains("other parameters"));
+    }
+    let named = case("#define FAIL printf(\"%s\", __func__)", "if (j < n)", "if (n < 0) FAIL; else");
+    for lever in [&Restrict as &dyn Lever, &Constants] {
+        assert!(named.offered(lever).contains("its own name"));
+    }
+}
+
+#[test]
+fn a_launch_from_device_code_is_not_edited() {
+    let parent = "#ifdef NESTED\n__global__ void parent(float *p) { sweep<<<8, 128>>>(p, p, 9); }\n#endif";
+    let case =
+        Case::new("sweep", &format!("{SWEEP}\n{parent}\nvoid run() {{ sweep<<<8, 128>>>(0, 0, 9); }}"), &[]);
+    assert!(case.patched(&block(256).into()).contains(parent));
+}
+
+#[test]
+fn an_argument_may_point_into_a_variable_or_a_temporary() {
+    let kernel = SWEEP.replace("now[", "table[");
+    let offered = |host: &str| {
+        let source =
+            format!("__device__ float table[99];\n{kernel}\nvoid run(float *p) {{ {FRESH} {host} }}");
+        Case::new("sweep", &source, &[]).offered(&Restrict)
+    };
+    assert_eq!(offered("sweep<<<8, 128>>>(a, b, 9);"), "__restrict__");
+    assert!(offered("sweep<<<8, 128>>>(p, b, 9);").contains("__device__ variable"));
+
+    let temporary = Case::of_host("struct B { float *p; }; sweep<<<8, 128>>>(B{p++}.p, q, n);");
+    let settings = &temporary.found.offer(&Restrict).choices[0];
+    assert!(Plan::of(&temporary.found.kernel(), settings, Fidelity::Exact).is_err());
+}
+
+#[test]
+fn blocks_that_wait_for_each_other_keep_their_residency() {
+    let is_fixed = |inside| sweep_with("", inside, &[]).found.kernel().rules.fixed_residency.is_some();
+    assert!(is_fixed("while (*(volatile int *)now < n) {}"));
+    assert!(is_fixed("while (atomicAdd((int *)next, 0) < n) {}"));
+    assert!(!is_fixed("for (int at; (at = atomicAdd((int *)next, 1)) < n;) next[at] = 1;"));
+}
+
+#[test]
+fn a_factor_of_one_is_not_built_in_beside_data_that_cannot_be_perturbed() {
+    let offered = |element: &str| {
+        let source = format!(
+            "__global__ void k(float *y, const {element} *x, float a) {{ y[0] = y[1] * x[0] * a + y[2]; }}"
+        );
+        let folder = Folder::with(&[("k.cu", source.as_bytes())]);
+        let arguments = [POINTER, POINTER, &1_f32.to_le_bytes()];
+        let found =
+            Found::new(&folder.project_of("k.cu"), &folder.ptx("k.cu", 90), "1k", [1; 3], [1; 3], &arguments);
+        found.offer(&Constants).choices.len()
+    };
+    assert_eq!([offered("float"), offered("int")], [1, 0]);
+}
