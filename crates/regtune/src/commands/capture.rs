@@ -4,8 +4,8 @@ use super::Status;
 use crate::device::capture::{self, Capture, Processes, Program, Runner, StopAfter};
 use crate::device::selection::Selection;
 use crate::system::output::{self, count, table};
-use crate::system::process;
 use crate::system::sandbox::Sandbox;
+use crate::system::{process, transcript};
 use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, anyhow, ensure};
 use regtune_core::code::names;
@@ -54,11 +54,14 @@ pub struct Running {
     /// Record all memory, even large allocations that nothing in the launch points to
     #[arg(long)]
     all_memory: bool,
+    /// Show what the build and the program print as it comes, not only when they fail
+    #[arg(long)]
+    pub show_output: bool,
 }
 
 impl Running {
     pub fn program(&self, command: Vec<OsString>, sandbox: Option<Arc<Sandbox>>) -> Program {
-        let &Self { stop_after, ignore_exit_status, all_memory } = self;
+        let &Self { stop_after, ignore_exit_status, all_memory, .. } = self;
         Program {
             command,
             sandbox,
@@ -83,6 +86,7 @@ type Part = (Option<String>, Manifest);
 
 pub fn run(arguments: Arguments) -> Result<Status> {
     process::supervise()?;
+    transcript::set_live(arguments.running.show_output);
     let destination = path::absolute(&arguments.output)?;
     let destination = destination.canonicalize().unwrap_or(destination);
     ensure_replaceable(&destination)?;

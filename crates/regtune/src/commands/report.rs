@@ -51,7 +51,10 @@ fn parse(text: &str) -> Result<Saved> {
         probe::parse(text).map(Saved::Probe)
     } else if fields["device"].is_object() && fields["kernels"].is_array() {
         document::ensure_version(text, tune::report::FORMAT_VERSION)?;
-        Ok(Saved::Tuned(serde_json::from_str(text)?))
+        let mut report: tune::report::Report = serde_json::from_str(text)?;
+        // Older results have no summary.
+        report.summary = tune::report::Summary::of(&report, report.summary.measured());
+        Ok(Saved::Tuned(report))
     } else {
         bail!(
             "it is not a result of tune or probe. sweep, explain, inspect and occupancy take --html themselves"

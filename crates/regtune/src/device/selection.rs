@@ -5,7 +5,6 @@ use regex::Regex;
 use regtune_core::code::names;
 use regtune_core::measure::capture::Manifest;
 
-const DEFAULT_TOP: u32 = 8;
 const DEFAULT_MIN_SHARE_PERCENT: f64 = 1.0;
 
 #[derive(Default, clap::Args)]
@@ -16,7 +15,7 @@ pub struct Selection {
     /// Leave out kernels with less of the GPU time [default: 1]
     #[arg(long, value_name = "PERCENT", value_parser = percent)]
     min_share: Option<f64>,
-    /// At most this many kernels, the hottest first [default: 8]
+    /// At most this many kernels, the hottest first [default: as many as the budget of tune allows]
     #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
 }
@@ -37,6 +36,10 @@ pub fn matches(pattern: &Regex, symbol: &str) -> bool {
 }
 
 impl Selection {
+    pub fn has_top(&self) -> bool {
+        self.top.is_some()
+    }
+
     /// Indices into the manifest's kernels; never none.
     pub fn hot_kernels(&self, manifest: &Manifest) -> Result<Vec<usize>> {
         let recorded: Vec<usize> =
@@ -54,7 +57,7 @@ impl Selection {
                 && self.kernel.as_ref().is_none_or(|pattern| matches(pattern, &kernel.name))
         });
         let chosen: Vec<usize> =
-            chosen.map(|(index, _)| index).take(self.top.unwrap_or(DEFAULT_TOP) as usize).collect();
+            chosen.map(|(index, _)| index).take(self.top.map_or(usize::MAX, |top| top as usize)).collect();
         let hottest =
             manifest.kernels.iter().take(5).map(|kernel| {
                 format!("{} ({:.1}%)", names::short(&kernel.name), 100.0 * manifest.share(kernel))

@@ -6,7 +6,9 @@ macro_rules! with_paths {
 }
 
 pub const MODULES: &[(&str, &str)] = with_paths![
+    "scripts/advice.js",
     "scripts/format.js",
+    "scripts/launch-inputs.js",
     "scripts/occupancy.js",
     "scripts/pages/explain.js",
     "scripts/pages/inspect.js",
@@ -14,9 +16,11 @@ pub const MODULES: &[(&str, &str)] = with_paths![
     "scripts/pages/probe.js",
     "scripts/pages/sweep.js",
     "scripts/pages/tune.js",
+    "scripts/parts/answer.js",
     "scripts/parts/basics.js",
     "scripts/parts/calculator.js",
     "scripts/parts/chart.js",
+    "scripts/parts/copying.js",
     "scripts/parts/findings.js",
     "scripts/parts/heat-map.js",
     "scripts/parts/kernels.js",

@@ -1,6 +1,6 @@
 //! The page of `explain`.
 
-use super::{Page, as_notes, named};
+use super::{Page, as_notes, named, rows_in_words};
 use crate::explain::Report;
 use crate::system::output::count;
 use regtune_core::code::names;
@@ -19,7 +19,7 @@ pub fn page(report: &Report) -> Page {
                 only.figures.registers
             )
         }
-        kernels => format!("{}, with {findings}.", count(kernels.len(), "kernel")),
+        kernels => format!("{}, with {findings}.", rows_in_words(kernels.iter().map(|kernel| &kernel.name))),
     };
     let kernels: Value = report.kernels.iter().map(|kernel| named(&kernel.name, kernel)).collect();
     Page {

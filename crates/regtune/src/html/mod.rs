@@ -12,12 +12,14 @@ pub mod sweep;
 pub mod tune;
 
 use crate::explain::short_path;
+use crate::system::output::count;
 use crate::system::output_file::OutputFile;
 use anyhow::Result;
 use minijinja::{Environment, context};
 use regtune_core::code::names;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 /// How `page.html` starts. It tells our pages from other files.
@@ -98,6 +100,15 @@ fn shorten_paths(value: &mut Value) {
             fields.values_mut().for_each(shorten_paths);
         }
         _ => {}
+    }
+}
+
+/// What a table with these symbols holds. A kernel has a row for each architecture, file or toolkit.
+pub fn rows_in_words<'a>(symbols: impl ExactSizeIterator<Item = &'a String>) -> String {
+    let (rows, kernels) = (symbols.len(), symbols.collect::<HashSet<_>>().len());
+    match rows == kernels {
+        true => count(rows, "kernel"),
+        false => format!("{} of {}", count(rows, "build"), count(kernels, "kernel")),
     }
 }
 

@@ -5,18 +5,13 @@ use crate::occupancy::Launch;
 use regtune_core::hardware::arch::{self, Arch};
 use serde_json::{Value, json};
 
+/// `advice` is what the calculator cannot work out for itself.
 pub fn page(launch: &Launch, answer: String, advice: Vec<(&str, Vec<String>)>) -> Page {
     let block = launch.block;
     Page {
         command: "occupancy",
         headline: answer,
-        facts: vec![
-            "Nothing was timed".into(),
-            format!(
-                "{} threads, {} registers, {} bytes of shared memory",
-                block.threads, block.registers, block.shared_bytes
-            ),
-        ],
+        facts: vec!["Nothing was timed".into()],
         notes: Vec::new(),
         data: json!({
             "advice": advice,

@@ -1,8 +1,7 @@
 //! The page of `sweep`.
 
-use super::{Page, as_notes, named};
+use super::{Page, as_notes, named, rows_in_words};
 use crate::sweep::report::{KernelReport, Report};
-use crate::system::output::count;
 use serde_json::{Value, json};
 
 pub fn page(report: &Report, dynamic_shared_bytes: u32) -> Page {
@@ -26,17 +25,24 @@ pub fn page(report: &Report, dynamic_shared_bytes: u32) -> Page {
             _ if report.kernels.iter().all(|kernel| kernel.variants.is_empty()) => {
                 "No variant was compiled.".into()
             }
-            (0, _) => "No setting gives more occupancy without more spills.".into(),
+            (0, _) if !report.kernels.iter().any(can_gain) => "No setting gives more occupancy.".into(),
+            (0, _) => {
+                "Every setting that gives more occupancy spills more, to local or to shared memory.".into()
+            }
             (_, 1) => "A setting gives more occupancy without more spills.".into(),
-            (_, all) => format!(
-                "{gaining} of {} can have more occupancy without more spills.",
-                count(all, "kernel build")
+            _ => format!(
+                "Of {}, {gaining} can have more occupancy without more spills.",
+                rows_in_words(report.kernels.iter().map(|kernel| &kernel.name))
             ),
         },
         facts: vec!["Nothing was timed".into(), format!("ptxas {}", versions.join(" and "))],
         notes: as_notes(&report.notes),
         data: json!({ "kernels": report.kernels.iter().map(kernel).collect::<Value>() }),
     }
+}
+
+fn can_gain(kernel: &KernelReport) -> bool {
+    kernel.variants.iter().any(|own| own.resources.occupancy > kernel.variants[0].resources.occupancy)
 }
 
 fn gains_for_free(kernel: &KernelReport) -> bool {

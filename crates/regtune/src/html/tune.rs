@@ -1,12 +1,14 @@
 //! The page of `tune`. Its sentences about a kernel are those of the terminal.
 
 use super::{Page, named};
-use crate::system::output::count;
 use crate::tune::report::text::{headline, remarks, where_to_paste};
-use crate::tune::report::{KernelReport, Report, Verdict, command_line};
-use regtune_core::code::names;
+use crate::tune::report::{KernelReport, Report, answer, command_line, is_about_applying, patch_command};
 use regtune_core::tuning::language::spelled_in;
 use serde_json::{Value, json};
+use std::path::Path;
+
+/// For a patch that `--patch` has not named.
+const PATCH_NAME: &str = "regtune.patch";
 
 pub fn page(report: &Report) -> Page {
     let device = &report.device;
@@ -14,55 +16,46 @@ pub fn page(report: &Report) -> Page {
         Some(format!("Measured on {} ({})", device.name, device.arch)),
         Some(format!("ptxas {}", report.ptxas_version)),
         Some(command_line(&report.command)).filter(|line| !line.is_empty()),
-        (report.other_kernels > 0)
-            .then(|| format!("{} not tuned", count(report.other_kernels, "other kernel"))),
     ];
     Page {
         command: "tune",
-        headline: verdicts(&report.kernels),
+        headline: answer::headline(report).replace("x as fast", "× as fast"),
         facts: facts.into_iter().flatten().collect(),
-        notes: report.notes.clone(),
+        // The page has the patch itself, and says how to apply that.
+        notes: report.notes.iter().filter(|note| !is_about_applying(note)).cloned().collect(),
         data: json!({
             "arch": device.arch.plain(),
+            "summary": summary(report),
             "kernels": report.kernels.iter().map(kernel).collect::<Value>(),
-            "patch": report.patch,
+            "patch": patch(report),
             "comparison": report.comparison.as_ref().map(|own| own.sentences()),
-            "assumptions": report.assumptions,
-            "patch_command": crate::tune::report::patch_command(report),
         }),
     }
 }
 
-fn verdicts(kernels: &[KernelReport]) -> String {
-    if let [only] = kernels {
-        let name = names::short(&only.name);
-        return match (only.verdict, only.speedup) {
-            (Verdict::Faster, Some(speedup)) => {
-                let without = only
-                    .constants
-                    .as_ref()
-                    .map(|own| format!(", or {:.2}× without its fast path", own.speedup_without));
-                format!("{name} runs {speedup:.2}× as fast when tuned{}.", without.unwrap_or_default())
-            }
-            (Verdict::Keep, _) => format!("Keep {name} as it is."),
-            (Verdict::Unverified, _) => format!("The output of {name} could not be checked."),
-            _ => format!("{name} was skipped."),
-        };
+fn summary(report: &Report) -> Value {
+    let mut groups = Vec::new();
+    for (title, edits) in answer::edits_by_title(report) {
+        let edits = edits.iter().map(|edit| {
+            let gain = answer::gain_of(&report.kernels[edit.kernel]);
+            json!({ "kernel": edit.kernel, "description": edit.description, "gain": gain })
+        });
+        groups.push(json!({ "title": title, "edits": edits.collect::<Value>() }));
     }
-    let tally = |(verdict, words): (Verdict, &str)| {
-        let number = kernels.iter().filter(|kernel| kernel.verdict == verdict).count();
-        (number > 0).then(|| format!("{number} {words}"))
-    };
-    let kinds = [
-        (Verdict::Faster, "faster when tuned"),
-        (Verdict::Keep, "to keep"),
-        (Verdict::Unverified, "unverified"),
-        (Verdict::Skipped, "skipped"),
-    ];
-    match kinds.into_iter().filter_map(tally).collect::<Vec<_>>().join(", ") {
-        none if none.is_empty() => "No kernel was tuned.".into(),
-        tallies => format!("{}: {tallies}.", count(kernels.len(), "kernel")),
-    }
+    json!({
+        "basis": answer::basis(report),
+        "coverage": answer::coverage(report),
+        "groups": groups,
+        "assumptions": report.assumptions,
+    })
+}
+
+fn patch(report: &Report) -> Option<Value> {
+    let diff = report.patch.as_ref().filter(|diff| !diff.is_empty())?;
+    let given = report.patch_file.as_ref().and_then(|file| Path::new(file).file_name()?.to_str());
+    let name = given.unwrap_or(PATCH_NAME);
+    let command = format!("{} < {}", patch_command(report), shlex::try_quote(name).unwrap_or_default());
+    Some(json!({ "diff": diff, "name": name, "command": command }))
 }
 
 fn kernel(kernel: &KernelReport) -> Value {
@@ -82,7 +75,7 @@ fn kernel(kernel: &KernelReport) -> Value {
     if let Some(best) = &kernel.best {
         data["best"]["variant"] = kernel.variant_with(&best.settings).into();
     }
-    data["patched"] = kernel.is_patched().into();
+    data["is_pasted"] = kernel.is_pasted().into();
     data["verdict_in_words"] = kernel.verdict_in_words().into();
     data["headline"] = headline(kernel).into();
     data["remarks"] = remarks(kernel).into();

@@ -7,3 +7,4 @@ pub mod output;
 pub mod output_file;
 pub mod process;
 pub mod sandbox;
+pub mod transcript;

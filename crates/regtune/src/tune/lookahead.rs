@@ -29,7 +29,7 @@ pub fn during<T>(
     capture: &Capture,
     kernels: &[usize],
     will_measure: bool,
-    work: impl FnOnce() -> Result<T>,
+    work: impl FnOnce(&Ahead) -> Result<T>,
 ) -> Result<(T, Findings)> {
     let ahead = Ahead {
         tuner,
@@ -37,6 +37,7 @@ pub fn during<T>(
         wants_variants: AtomicBool::new(will_measure && tuner.ptxas.has_cache()),
         has_failed: AtomicBool::new(false),
         findings: Mutex::default(),
+        given_up: Mutex::default(),
     };
     // A thread's priority is its own on Linux, and its children inherit it.
     let pool =
@@ -45,7 +46,7 @@ pub fn during<T>(
         let ahead = &ahead;
         // The search meets any error again, and reports it.
         kernels.iter().for_each(|&index| tasks.spawn_fifo(move |_| drop(ahead.prepare(index))));
-        let outcome = work();
+        let outcome = work(ahead);
         ahead.wants_variants.store(false, Ordering::Relaxed);
         ahead.has_failed.store(outcome.is_err(), Ordering::Relaxed);
         outcome
@@ -53,18 +54,25 @@ pub fn during<T>(
     Ok((outcome?, ahead.findings.into_inner().expect("no holder panics")))
 }
 
-struct Ahead<'a> {
+pub struct Ahead<'a> {
     tuner: &'a Tuner<'a>,
     capture: &'a Capture,
     wants_variants: AtomicBool,
     has_failed: AtomicBool,
     findings: Mutex<Findings>,
+    given_up: Mutex<Vec<usize>>,
 }
 
 impl Ahead<'_> {
+    /// These kernels will not be in the report after all.
+    pub fn give_up(&self, kernels: &[usize]) {
+        self.given_up.lock().expect("no holder panics").extend(kernels);
+    }
+
     fn prepare(&self, index: usize) -> Result<()> {
         let (tuner, is_wanted) = (self.tuner, || self.wants_variants.load(Ordering::Relaxed));
-        if self.has_failed.load(Ordering::Relaxed) || tuner.options.forces_edits {
+        let is_given_up = self.given_up.lock().expect("no holder panics").contains(&index);
+        if is_given_up || self.has_failed.load(Ordering::Relaxed) || tuner.options.forces_edits {
             return Ok(());
         }
         let arch = tuner.device(&self.capture.manifest)?.1.arch;

@@ -1,5 +1,6 @@
 //! From a capture to a verdict on each of its hot kernels, and a patch.
 
+mod budget;
 mod diagnosis;
 mod instance;
 mod lookahead;

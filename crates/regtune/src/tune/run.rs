@@ -1,9 +1,9 @@
 //! The ways to run `tune`, from their first step to the report.
 
-use super::lookahead::{self, Findings};
-use super::measure::{self, Found};
+use super::lookahead::{self, Ahead, Findings};
+use super::measure::{self, Found, Work};
 use super::proof::{self, Command, Proven};
-use super::report::{self, FORMAT_VERSION, KernelReport, Report, Verdict};
+use super::report::{self, FORMAT_VERSION, KernelReport, Report, Summary, Verdict};
 use super::stored::{Finished, Journal, Shard, ShardResults, Store};
 use super::tuner::{Tuner, recorded_on};
 use crate::device::capture::{self, Capture, Observed, Processes, Rerun, Runner};
@@ -29,8 +29,11 @@ enum Goal<'a> {
     Patch(Vec<Command<'a>>),
 }
 
+#[derive(Default)]
 struct Outcome {
     kernels: Vec<KernelReport>,
+    /// The chosen kernels that the budget, or an interrupt, left no time for.
+    unreached: Vec<usize>,
     finished: Vec<Finished>,
     /// How many kernels an earlier run had measured.
     resumed: usize,
@@ -44,7 +47,7 @@ impl Tuner<'_> {
         let planned = ranking.first().clone();
         let (hot, journal) =
             (self.selection.hot_kernels(&planned.manifest)?, self.journal(&planned.manifest)?);
-        let ((manifest, outcome), findings) = lookahead::during(self, &planned, &hot, true, || {
+        let ((manifest, outcome), findings) = lookahead::during(self, &planned, &hot, true, |ahead| {
             let replayer = self.replayer(&planned)?.started()?;
             let mut capture = ranking.record(runner)?.remove(0);
             let originals = runner.take_observed(capture.manifest.kernels.clone());
@@ -61,7 +64,7 @@ impl Tuner<'_> {
                 commands.push(Command { text: text.clone(), program: runner, originals });
             }
             commands.retain(|command| !command.originals.is_empty());
-            let outcome = self.pursue(Goal::Patch(commands), &capture, &hot, replayer, &journal)?;
+            let outcome = self.pursue(Goal::Patch(commands), &capture, &hot, replayer, &journal, ahead)?;
             Ok((capture.manifest, outcome))
         })?;
         self.conclude(&manifest, outcome, findings, Some(journal))
@@ -92,8 +95,9 @@ impl Tuner<'_> {
         let (mut outcome, findings) =
             self.pursue_saved(Goal::Verdicts, capture, &shard.part_of(manifest, &hot), &journal)?;
         let (device, finished) = (self.device(manifest)?.1.clone(), std::mem::take(&mut outcome.finished));
-        process::stop_if_interrupted()?;
-        file.write_json(&ShardResults::new(self, device, hot, finished))?;
+        if process::interrupting_signal().is_none() {
+            file.write_json(&ShardResults::new(self, device, hot, outcome.unreached.clone(), finished))?;
+        }
         let (mut report, diff) = self.conclude(manifest, outcome, findings, Some(journal))?;
         report.notes.push(
             "This is one shard. Once all have finished, --merge gives the whole report and the patch.".into(),
@@ -108,7 +112,10 @@ impl Tuner<'_> {
             results.ptxas_version,
             self.ptxas.version
         );
-        let (outcome, findings) = self.pursue_saved(Goal::Merge, capture, &results.selected, results)?;
+        let mut tuned = results.selected.clone();
+        tuned.retain(|index| !results.unreached.contains(index));
+        let (mut outcome, findings) = self.pursue_saved(Goal::Merge, capture, &tuned, results)?;
+        outcome.unreached.extend(&results.unreached);
         self.conclude(&capture.manifest, outcome, findings, None)
     }
 
@@ -120,7 +127,7 @@ impl Tuner<'_> {
         store: &dyn Store,
     ) -> Result<(Outcome, Findings)> {
         let will_measure = !matches!(goal, Goal::Merge);
-        let work = || self.pursue(goal, capture, chosen, self.replayer(capture)?, store);
+        let work = |ahead: &Ahead| self.pursue(goal, capture, chosen, self.replayer(capture)?, store, ahead);
         lookahead::during(self, capture, chosen, will_measure, work)
     }
 
@@ -131,26 +138,47 @@ impl Tuner<'_> {
         chosen: &[usize],
         mut replayer: Replayer,
         store: &dyn Store,
+        ahead: &Ahead,
     ) -> Result<Outcome> {
-        let (manifest, device) = (&capture.manifest, self.device(&capture.manifest)?.1);
+        let manifest = &capture.manifest;
         let progress = output::progress(format!("reading the code of {}", count(chosen.len(), "kernel")), 0);
-        let Found { groups, skipped: mut kernels } = measure::find(self, capture, chosen)?;
-        let mut works = measure::measure(self, manifest, &groups, &progress, &mut replayer, store)?;
-        progress.finish_and_clear();
-        let proven = match (goal, self.project) {
-            (Goal::Merge, Some(project)) => {
-                Some(proof::prove(self, project, device, Vec::new(), &mut works, None)?)
-            }
-            (Goal::Patch(commands), Some(project)) => {
-                Some(proof::prove(self, project, device, commands, &mut works, Some(&mut replayer))?)
-            }
-            _ => None,
+        let Some(Found { groups, skipped: mut kernels }) =
+            unless_interrupted(measure::find(self, capture, chosen))?
+        else {
+            return Ok(Outcome::default());
         };
+        let mut works = Vec::new();
+        let measured = measure::measure(self, manifest, &groups, &progress, &mut replayer, store, &mut works);
+        progress.finish_and_clear();
+        let mut unreached: Vec<usize> = groups.iter().flatten().map(|instance| instance.index).collect();
+        unreached
+            .retain(|&index| !works.iter().flat_map(|work| work.instances).any(|own| own.index == index));
+        ahead.give_up(&unreached);
+        let proven = measured.and_then(|()| self.prove(goal, manifest, &mut works, &mut replayer));
+        let proven = unless_interrupted(proven)?.flatten();
+
         let resumed = works.iter().filter(|work| work.is_resumed).map(|work| work.instances.len()).sum();
         let finished: Vec<Finished> = works.into_iter().map(|work| work.finished).collect();
         kernels.extend(finished.iter().flat_map(|own| own.kernels.clone()));
         kernels.sort_by(|a, b| b.share.total_cmp(&a.share));
-        Ok(Outcome { kernels, finished, resumed, proven })
+        Ok(Outcome { kernels, unreached, finished, resumed, proven })
+    }
+
+    fn prove(
+        &self,
+        goal: Goal,
+        manifest: &Manifest,
+        works: &mut [Work],
+        replayer: &mut Replayer,
+    ) -> Result<Option<Proven>> {
+        let (Some(project), (_, device)) = (self.project, self.device(manifest)?) else { return Ok(None) };
+        match goal {
+            Goal::Verdicts => Ok(None),
+            Goal::Merge => proof::prove(self, project, device, Vec::new(), works, None).map(Some),
+            Goal::Patch(commands) => {
+                proof::prove(self, project, device, commands, works, Some(replayer)).map(Some)
+            }
+        }
     }
 
     fn replayer(&self, capture: &Capture) -> Result<Replayer<'_>> {
@@ -168,8 +196,14 @@ impl Tuner<'_> {
         mut findings: Findings,
         journal: Option<Journal>,
     ) -> Result<Tuned> {
-        process::stop_if_interrupted()?;
-        let (Outcome { mut kernels, resumed, proven, .. }, (_, device)) = (outcome, self.device(manifest)?);
+        let Outcome { mut kernels, unreached, resumed, mut proven, .. } = outcome;
+        let (interrupted, (_, device)) = (process::interrupting_signal().is_some(), self.device(manifest)?);
+        if interrupted {
+            // No patch is written now, and the tools that make the findings may have been killed.
+            proven = None;
+            findings.retain(|_, own| own.note.is_none());
+            kernels.iter_mut().for_each(KernelReport::forget_patch);
+        }
         for kernel in &mut kernels {
             let own = findings.remove(&kernel.index).unwrap_or_default();
             (kernel.findings, kernel.listing) = (own.findings, own.listing);
@@ -191,22 +225,35 @@ impl Tuner<'_> {
                 other.name, device.name
             ));
         }
+        if !interrupted && !unreached.is_empty() {
+            let share = unreached.iter().map(|&index| manifest.share(&manifest.kernels[index])).sum();
+            notes.push(format!(
+                "The budget ran out before {} with {} of the GPU time. A larger --budget goes further.",
+                count(unreached.len(), "kernel"),
+                report::answer::share_text(share)
+            ));
+        }
         if journal.is_some() && resumed > 0 {
             notes.push(format!(
                 "Resumed: an interrupted run of this command had measured {}.",
                 count(resumed, "kernel")
             ));
         }
-        journal.into_iter().for_each(Journal::close);
+        if let Some(journal) = journal.filter(|_| !interrupted) {
+            journal.close();
+        }
         let diff = proven
             .as_ref()
             .zip(self.project)
             .map(|(proven, project)| proven.patch.diff(project))
             .transpose()?;
+        let measured = proven.as_ref().and_then(|proven| proven.gpu_time_speedup);
         let comparison = proven.and_then(|proven| proven.comparison);
         let launched = manifest.kernels.iter().filter(|kernel| kernel.launches() > 0).count();
-        let report = Report {
+        let mut report = Report {
             format_version: FORMAT_VERSION,
+            summary: Summary::default(),
+            interrupted,
             command: manifest.command.clone(),
             device: device.clone(),
             ptxas_version: self.ptxas.version.clone(),
@@ -217,8 +264,18 @@ impl Tuner<'_> {
             kernels,
             patch: diff.as_ref().map(|diff| String::from_utf8_lossy(&diff.bytes).into_owned()),
             patch_folder: diff.as_ref().map(|diff| diff.folder.to_string_lossy().into_owned()),
+            patch_file: None,
             notes,
         };
+        report.summary = Summary::of(&report, measured);
         Ok((report, diff.map(|diff| diff.bytes).unwrap_or_default()))
+    }
+}
+
+/// None after an interrupt, so that the report can still say what was finished.
+fn unless_interrupted<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(_) if process::interrupting_signal().is_some() => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

@@ -23,7 +23,7 @@ fn shell(workspace: &Workspace, script: &str) -> Outcome {
 #[test]
 fn ranks_kernels_and_records_a_warm_launch_of_the_hot_one() {
     let workspace = workspace();
-    let outcome = capture(&workspace, "--json -- ./app");
+    let outcome = capture(&workspace, "--json --show-output -- ./app");
     assert_eq!(outcome.stderr.matches("result 12\n").count(), 2, "{}", outcome.stderr);
     let report = outcome.json();
     let hot = kernel(&report, "hot");
@@ -121,9 +121,10 @@ fn the_program_can_be_stopped_early() {
 fn both_runs_get_the_same_standard_input() {
     let workspace = workspace();
     workspace.write("steps", "20");
-    for script in
-        ["echo 20 | \"$0\" capture -o saved -- ./app input", "\"$0\" capture -o saved -- ./app input < steps"]
-    {
+    for script in [
+        "echo 20 | \"$0\" capture --show-output -o saved -- ./app input",
+        "\"$0\" capture --show-output -o saved -- ./app input < steps",
+    ] {
         let outcome = shell(&workspace, script).succeeded();
         assert_eq!(outcome.stderr.matches("result 22\n").count(), 2, "{}", outcome.stderr);
     }
@@ -198,7 +199,8 @@ fn a_full_disk_spares_the_program_and_the_earlier_capture() {
     let workspace = workspace();
     capture(&workspace, "-- ./app").succeeded();
     let earlier = manifest(&workspace);
-    let outcome = shell(&workspace, "trap '' XFSZ; ulimit -f 3000; \"$0\" capture -o saved -- ./app");
+    let outcome =
+        shell(&workspace, "trap '' XFSZ; ulimit -f 3000; \"$0\" capture --show-output -o saved -- ./app");
     outcome.refused(&["cannot write the capture", "Free some space"]);
     assert_eq!(outcome.stderr.matches("result 12\n").count(), 2);
     assert_eq!(manifest(&workspace), earlier);

@@ -60,6 +60,40 @@ fn a_saved_result_is_shown_again_with_its_findings() {
 }
 
 #[test]
+fn the_gain_for_the_program_counts_only_the_patch() {
+    let workspace = Workspace::new();
+    let mut result: Value = serde_json::from_str(TUNED).unwrap();
+    let mut opening = |change: &dyn Fn(&mut Value)| {
+        change(&mut result);
+        workspace.write("tuned.json", result.to_string());
+        let text = workspace.regtune("report tuned.json").run().succeeded().stdout;
+        text.split_once("Measured on").unwrap().0.to_owned()
+    };
+    let text = opening(&|result| {
+        let patched = &mut result["kernels"][0];
+        (patched["share"], patched["in_program"]["speedup"]) = (0.4.into(), 2.0.into());
+        let mut pasted = patched.clone();
+        (pasted["name"], pasted["confirmed"], pasted["source"]) =
+            ("pasted".into(), false.into(), Value::Null);
+        pasted["in_program"] = Value::Null;
+        result["kernels"].as_array_mut().unwrap().push(pasted);
+        result["other_kernels"] = 7.into();
+    });
+    for part in ["about 1.25x as fast", "20% in 7 other kernels", "not in the patch or its gain:\n  pasted"] {
+        assert!(text.contains(part), "{text}");
+    }
+    // A shard's edits, like those of an interrupted run, wait for their proof.
+    let text =
+        opening(&|result| (result["patch"], result["kernels"][0]["confirmed"]) = (Value::Null, false.into()));
+    assert!(
+        text.starts_with("Found edits for 2 kernels, but there is no patch yet.\nExamined: 80%"),
+        "{text}"
+    );
+    let text = opening(&|result| result["kernels"][0]["source"] = Value::Null);
+    assert!(text.starts_with("With these edits, the program's GPU work should run about 1.69x"), "{text}");
+}
+
+#[test]
 fn report_names_what_is_wrong_with_a_file() {
     let workspace = Workspace::new();
     let edited = |field: &str, value: Value| {

@@ -8,7 +8,7 @@ use std::path::Path;
 const LAYERS: [(&str, &str, &str); 4] = [
     ("../regtune-core/src", "crate", "plural hardware code measure tuning review"),
     ("src", "crate", "system tools compile device occupancy inspect sweep explain tune gate html commands"),
-    ("src/tune", "crate::tune", "tuner report instance stored diagnosis lookahead measure proof run"),
+    ("src/tune", "crate::tune", "tuner report instance budget stored diagnosis lookahead measure proof run"),
     (
         "src/tune/measure",
         "crate::tune::measure",

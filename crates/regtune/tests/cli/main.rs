@@ -10,6 +10,7 @@ mod installed;
 mod layers;
 mod occupancy;
 mod probe;
+mod progress;
 mod sandbox;
 #[path = "../support/mod.rs"]
 mod support;

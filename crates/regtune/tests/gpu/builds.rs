@@ -52,7 +52,7 @@ fn a_cmake_project_that_reconfigures_is_patched_from_its_build_folder() {
     let patch = workspace.path("fast.patch");
     for form in forms(&workspace) {
         let tune = || {
-            let options = "--json --only registers --kernel one --build ninja";
+            let options = "--json --only registers --kernel one --show-output --build ninja";
             let arguments = format!("tune --confine {form} {options} --patch {} -- ./app", patch.display());
             in_folder(&workspace, "build", workspace.regtune(&arguments))
         };

@@ -14,7 +14,7 @@ fn checksums(text: &str) -> Vec<&str> {
 fn the_program_runs_twice_and_computes_what_it_always_does() {
     let workspace = built(include_str!("../../../../examples/navier_stokes.cu"));
     let alone = workspace.command("./app").args(["512", "20"]).run().succeeded();
-    let tuned = workspace.regtune("tune --json -- ./app 512 20").run();
+    let tuned = workspace.regtune("tune --json --show-output -- ./app 512 20").run();
     assert_eq!(checksums(&tuned.stderr), checksums(&alone.stdout).repeat(2));
     let report = tuned.json();
     let momentum = kernel(&report, "momentum");
@@ -66,7 +66,7 @@ fn code_from_another_compiler_has_that_effect_measured_apart() {
 #[ignore = "needs a GPU"]
 fn a_program_without_ptx_is_told_the_flag_unless_regtune_builds_it() {
     let workspace = built_with(REPEATS, "-arch=native");
-    let outcome = workspace.regtune("tune --json -- ./app").run();
+    let outcome = workspace.regtune("tune --json --show-output -- ./app").run();
     assert_eq!(checksums(&outcome.stderr).len(), 1);
     assert_verdict(kernel(&outcome.json(), "repeats"), "skipped", &format!("-arch={}", gpu_arch()));
 

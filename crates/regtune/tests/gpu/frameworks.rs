@@ -69,7 +69,8 @@ fn a_pytorch_extension_inside_a_graph() {
 #[test]
 #[ignore = "needs a GPU"]
 fn a_profiler_that_starts_later_is_refused_and_costs_no_launch() {
-    let outcome = workspace().regtune("capture --json -o saved -- python3 app.py profiler").run();
+    let outcome =
+        workspace().regtune("capture --json --show-output -o saved -- python3 app.py profiler").run();
     assert!(outcome.stderr.contains("CUPTI_ERROR_MULTIPLE_SUBSCRIBERS"), "{}", outcome.stderr);
     assert_eq!(outcome.json()["kernels"][0]["launches"], 100);
 }

@@ -92,7 +92,7 @@ fn each_kind_of_launch() {
 fn graphs_are_recorded_without_changing_what_they_compute() {
     let workspace = built(include_str!("programs/graphs.cu"));
     let checksum = workspace.command("./app").run().succeeded().stdout;
-    let outcome = workspace.regtune("tune --json --only registers -- ./app").run();
+    let outcome = workspace.regtune("tune --json --only registers --show-output -- ./app").run();
     assert_eq!(outcome.stderr.matches(&checksum).count(), 2, "{}", outcome.stderr);
     let report = outcome.json();
     assert_all_measured(

@@ -25,18 +25,24 @@ test("tune: names, paths, settings, notes and the patch stay text", () => {
   Object.assign(result, {
     command: ["solver", MARKUP],
     notes: [MARKUP],
+    assumptions: [MARKUP],
+    patch_file: MARKUP.replace("/", ""),
+    patch_folder: MARKUP,
     patch: `--- a\n+++ b\n+${MARKUP}\n`,
   });
   Object.assign(kernel, { name: MARKUP, demangled: MARKUP, source: MARKUP, notes: [MARKUP] });
   Object.assign(kernel.findings[0], { file: MARKUP, text: `${MARKUP} / dx`, message: MARKUP });
   kernel.findings[0].highlight = { start: Buffer.byteLength(MARKUP) + 1, end: Buffer.byteLength(MARKUP) + 5 };
   kernel.variants[1].settings = { constants: { [MARKUP]: "1" } };
+  kernel.best.settings = kernel.variants[1].settings;
   result.device.name = MARKUP;
   return onReport(result, async (page) => {
     await unfold(page);
     const places = [
-      "title",
-      "h1",
+      ".answer a",
+      ".answer code",
+      ".answer section:last-child li",
+      ".patch p code",
       ".facts li",
       ".notes li",
       "h2 .name",
@@ -53,6 +59,17 @@ test("explain: source stays text", () => {
   return onPage(["explain", source, "--gpu", "H100"], async (page) => {
     await assertIsText(page, [".heat-map code"]);
     assert.ok((await texts(page, ".signature")).includes("k in <img src=x>.cu"));
+  });
+});
+
+test("explain: a name in the headline stays text", () => {
+  const source = write(
+    "named.cu",
+    "template <class T> __global__ void k(T *p) { *p = 1; }\ntemplate __global__ void k(int *);\n",
+  );
+  return onPage(["explain", source, "--gpu", "H100"], async (page) => {
+    assert.match(await page.innerText("h1"), /^k<int> takes/);
+    assert.match(await page.title(), /k<int> takes/);
   });
 });
 

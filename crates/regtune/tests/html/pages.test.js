@@ -18,7 +18,11 @@ test("tune: the verdict, then the times with one interval, the findings and the 
     assert.match(printed, /faster, confirmed/);
     assert.equal(
       await page.innerText("h1"),
-      "momentum runs 2.03× as fast when tuned, or 1.27× without its fast path.",
+      "With the patch, the program's GPU work should run about 2.10× as fast.",
+    );
+    assert.match(
+      await page.innerText(".answer"),
+      /momentum: 2\.03× on 100% .* or 1\.27× without its fast path/,
     );
     assert.deepEqual(await texts(page, ".tile dt"), [
       "Speedup measured",
@@ -51,7 +55,7 @@ test("tune: the verdict, then the times with one interval, the findings and the 
     assert.equal(await page.textContent(".diff"), result.patch);
     const [download] = await Promise.all([
       page.waitForEvent("download"),
-      page.getByText("Save it").press("Enter"),
+      page.getByText("Save regtune.patch").press("Enter"),
     ]);
     assert.equal(fs.readFileSync(await download.path(), "utf8"), result.patch);
     await unfold(page);
@@ -59,9 +63,26 @@ test("tune: the verdict, then the times with one interval, the findings and the 
   });
 });
 
+test("tune: the gain for the program, what was examined, the edits and the assumptions come first", () => {
+  const result = { ...measured("navier_stokes"), gpu_time_speedup: 1.21, gpu_time_basis: "program" };
+  Object.assign(result, { other_kernels: 30, assumptions: ["momentum: No buffers overlap."] });
+  result.kernels[0].share = 0.28;
+  return onReport(result, async (page) => {
+    assert.equal(await page.innerText("h1"), "With the patch, the program's GPU work runs 1.21× as fast.");
+    const [basis, coverage, edit, assumption] = await texts(page, "main > :first-of-type :is(p, li)");
+    assert.match(basis, /^The gain was measured/);
+    assert.equal(
+      coverage,
+      "Examined: 28% of the GPU time, in 1 kernel. Not examined: 72% in 30 other kernels.",
+    );
+    assert.match(edit, /^momentum: 2\.03× on 28% .*block 32x8/);
+    assert.equal(assumption, result.assumptions[0]);
+  });
+});
+
 test("tune: no interval is drawn where none was measured for that launch", async () => {
   await onReport(measured("saxpy"), async (page) => {
-    assert.equal(await page.innerText("h1"), "Keep saxpy as it is.");
+    assert.equal(await page.innerText("h1"), "No edit was found that makes the program's GPU work faster.");
     assert.deepEqual(Object.keys(await plotted(page)), ["As it is", "Other edits", "Occupancy, predicted"]);
   });
   const result = measured("navier_stokes");
@@ -79,7 +100,7 @@ test("tune: every verdict has its row and its details", () => {
   const paste = [{ place: "before_kernel_name", text: "__maxnreg__(32)" }];
   const { listing } = JSON.parse(regtune(...EXPLAIN)).kernels[0];
   result.kernels = [
-    { ...faster, confirmed: false, paste, listing },
+    { ...faster, confirmed: false, source: null, paste, listing },
     { ...faster, ...none, name: "unchecked", verdict: "unverified", reason: "its output varies" },
     {
       ...faster,

@@ -107,7 +107,7 @@ pub fn run(mut arguments: Arguments) -> Result<Status> {
     } else {
         output::text(&text::render(&report, arguments.all))?;
     }
-    page_file.write(|| html::inspect::page(&report, text::summary(&report)))?;
+    page_file.write(|| html::inspect::page(&report, text::summary(&report, text::Counting::Builds)))?;
     let unreadable = report.findings.iter().filter(|finding| finding.rule == Rule::Unreadable).count();
     ensure!(unreadable == 0, "{} could not be read, so the report is incomplete", count(unreadable, "file"));
     Ok(if has_errors(&report) { Status::Finding } else { Status::Done })

@@ -36,7 +36,7 @@ pub fn render(report: &Report, all: bool) -> String {
         ));
     }
     let table = if rows.is_empty() { String::new() } else { table(&rows) };
-    let parts = [summary(report), table, findings(report, all), lines(notes)];
+    let parts = [summary(report, Counting::Kernels), table, findings(report, all), lines(notes)];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
 }
 
@@ -62,7 +62,15 @@ fn families(kernels: &[Kernel]) -> Vec<Vec<&Kernel>> {
     grouped(kernels.iter().map(|kernel| (&family[kernel.name.as_str()], kernel)))
 }
 
-pub fn summary(report: &Report) -> String {
+/// What a summary counts. It must agree with the table that goes with it.
+#[derive(Clone, Copy)]
+pub enum Counting {
+    Kernels,
+    /// A page has a row for each architecture and file of a kernel.
+    Builds,
+}
+
+pub fn summary(report: &Report, counting: Counting) -> String {
     let kernels = &report.kernels;
     let fails = |finding: &Finding| matches!(finding.rule, Rule::BuildFailed | Rule::CalleeExceedsCap);
     let verdict = if report.findings.iter().any(fails) { "The build fails. " } else { "" };
@@ -72,7 +80,11 @@ pub fn summary(report: &Report) -> String {
         return format!("{verdict}No kernels to list.{remedy}\n");
     }
     let distinct = |keep: &dyn Fn(&Kernel) -> bool| {
-        kernels.iter().filter(|kernel| keep(kernel)).map(|kernel| &kernel.name).collect::<HashSet<_>>().len()
+        let names = kernels.iter().filter(|kernel| keep(kernel)).map(|kernel| &kernel.name);
+        match counting {
+            Counting::Kernels => names.collect::<HashSet<_>>().len(),
+            Counting::Builds => names.count(),
+        }
     };
     let archs: BTreeSet<_> = kernels.iter().filter_map(|kernel| kernel.arch).collect();
     let archs: Vec<String> = archs.iter().map(ToString::to_string).collect();
@@ -88,7 +100,11 @@ pub fn summary(report: &Report) -> String {
         (unknown > 0).then(|| format!("spills are unknown for {unknown}")),
     ];
     let facts: Vec<String> = facts.into_iter().flatten().collect();
-    format!("{verdict}{}{targets}: {}.\n", count(distinct(&|_| true), "kernel"), facts.join("; "))
+    let all = match counting {
+        Counting::Kernels => count(distinct(&|_| true), "kernel"),
+        Counting::Builds => crate::html::rows_in_words(kernels.iter().map(|kernel| &kernel.name)),
+    };
+    format!("{verdict}{all}{targets}: {}.\n", facts.join("; "))
 }
 
 struct Column {

@@ -130,9 +130,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     } else {
         output::text(&text::render(&report, limits, &launch.block))?;
     }
-    page_file.write(|| {
-        let (answer, advice) = (text::answer(&report), text::advice(&report, limits, &launch.block));
-        html::occupancy::page(&launch, answer, advice)
-    })?;
+    page_file
+        .write(|| html::occupancy::page(&launch, text::answer(&report), text::advice_on_the_gpu(&report)))?;
     Ok(if launches { Status::Done } else { Status::Finding })
 }

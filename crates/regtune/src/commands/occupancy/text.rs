@@ -39,15 +39,23 @@ pub fn answer(report: &Report) -> String {
 }
 
 /// Sentences by topic.
-pub fn advice(report: &Report, limits: &Limits, block: &Block) -> Vec<(&'static str, Vec<String>)> {
-    if report.result.blocks_per_sm == 0 {
-        return vec![("Launch", advice::obstacles(limits, block))];
-    }
+fn advice(report: &Report, limits: &Limits, block: &Block) -> Vec<(&'static str, Vec<String>)> {
     let with = |registers| Block { registers, ..*block };
-    vec![
+    let mut topics = vec![
         ("Registers", headroom(limits, report.result.register_headroom, block.registers, "", with)),
         ("Shared", shared_advice(report, limits, block)),
         ("Block", block_advice(report, limits, block)),
+    ];
+    topics.extend(advice_on_the_gpu(report));
+    topics
+}
+
+/// The topics that need more than the block: a probe, or the grid.
+pub fn advice_on_the_gpu(report: &Report) -> Vec<(&'static str, Vec<String>)> {
+    if report.result.blocks_per_sm == 0 {
+        return Vec::new();
+    }
+    vec![
         ("Latency", latency(report)),
         ("Grid", report.grid.as_ref().map(|grid| grid_advice(grid, report)).unwrap_or_default()),
     ]

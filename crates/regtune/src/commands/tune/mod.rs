@@ -13,7 +13,7 @@ use crate::html;
 use crate::sweep::is_source;
 use crate::system::document;
 use crate::system::output_file::OutputFile;
-use crate::system::{output, process};
+use crate::system::{output, process, transcript};
 use crate::tools::ptxas::Ptxas;
 use crate::tools::toolkit::Toolkit;
 use crate::tune::{self, Shard, ShardResults};
@@ -77,7 +77,7 @@ pub struct Arguments {
     /// Also try edits that change rounding, and allow this relative error, such as 1e-6
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     tolerance: Option<f64>,
-    /// The time for searching, such as 90s or 5m. Each kernel gets at least one round
+    /// The time for searching, such as 90s or 5m. The 8 hottest kernels, or all of --top, get a round regardless
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
     budget: Duration,
     #[command(flatten)]
@@ -237,6 +237,7 @@ impl Arguments {
 
 pub fn run(arguments: Arguments) -> Result<Status> {
     let options = arguments.options()?;
+    transcript::set_live(arguments.running.show_output);
     let mut source = arguments.source.source(arguments.source_file())?;
     ensure!(
         source.is_some() || arguments.patch.is_none(),
@@ -298,20 +299,29 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         }
     }?;
 
+    if report.interrupted {
+        // Files from an earlier, whole run are worth more than this part of one.
+        return print(&report, &arguments).map(|()| Status::Done);
+    }
     if let Some(file) = patch_file {
         file.write(&diff)?;
     }
+    report.patch_file = arguments.patch.as_ref().map(|path| path.to_string_lossy().into_owned());
     if let Some(file) = results_file {
         file.write_json(&report)?;
     }
-    report.notes.extend(tune::report::patch_note(&report, arguments.patch.as_deref()));
-    if arguments.json {
-        output::json(&report)
-    } else {
-        output::text(&tune::report::text::render(&report, arguments.variants))
-    }?;
+    report.notes.extend(tune::report::patch_note(&report));
+    print(&report, &arguments)?;
     page_file.write(|| html::tune::page(&report))?;
     Ok(Status::Done)
+}
+
+fn print(report: &tune::report::Report, arguments: &Arguments) -> Result<()> {
+    if arguments.json {
+        output::json(report)
+    } else {
+        output::text(&tune::report::text::render(report, arguments.variants))
+    }
 }
 
 fn is_result(file: &[u8]) -> bool {

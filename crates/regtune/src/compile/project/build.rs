@@ -2,7 +2,7 @@
 
 use super::compile::{COMPILED, Compile, LINE_INFO, has_extension};
 use crate::system::sandbox::Sandbox;
-use crate::system::{output, process};
+use crate::system::{output, process, transcript};
 use anyhow::{Context, Result, bail, ensure};
 use regtune_capture::records::{BUILD_VARIABLE, Invocation};
 use regtune_capture::wire::Wire;
@@ -71,7 +71,7 @@ impl Build {
     }
 
     pub fn run_beside(&self, command: &str) -> Result<ExitStatus> {
-        let status = self.sandbox.spawn(&mut self.shell(command))?.wait()?;
+        let status = transcript::run(command, &mut self.shell(command), |shell| self.sandbox.spawn(shell))?;
         process::stop_if_interrupted().map(|()| status)
     }
 
@@ -143,7 +143,7 @@ impl Build {
 
     fn run(&self, shell: &mut Command) -> Result<ExitStatus> {
         self.mark_sources_new().context("cannot mark the sources as new")?;
-        let status = self.sandbox.spawn(shell)?.wait()?;
+        let status = transcript::run("the build", shell, |shell| self.sandbox.spawn(shell))?;
         process::stop_if_interrupted()?;
         Ok(status)
     }
@@ -171,7 +171,7 @@ impl Build {
         // A compiler cache would hide the very commands that are wanted.
         shell.env("CCACHE_DISABLE", "1");
         self.use_own_sccache(&mut shell);
-        shell.stdin(Stdio::null()).stdout(io::stderr());
+        shell.stdin(Stdio::null());
         shell
     }
 

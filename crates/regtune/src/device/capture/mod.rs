@@ -18,7 +18,7 @@ pub use targets::unit_of;
 use crate::device::selection::Selection;
 use crate::system::output;
 use anyhow::{Context, Result};
-use profile::{Ranked, Run};
+use profile::Ranked;
 use program::Purpose;
 use regtune_capture::records::{self, ProcessName};
 use regtune_core::measure::capture::{FORMAT_VERSION, Manifest};
@@ -76,8 +76,7 @@ struct Planned {
 pub fn rank(runner: &mut Runner, selection: &Selection, processes: Processes) -> Result<Ranking> {
     let (program, folder) = (runner.program, &runner.capture_folder.clone());
     output::note(format!("running {} to rank its kernels", program.name()));
-    let first_run = runner.run(Purpose::Timing)?;
-    let run = Run::read(&first_run, &program.name())?;
+    let (first_run, run) = runner.time(Purpose::Timing)?;
     runner.stop_after = run.stop();
     let killed = run.processes.iter().filter(|process| process.end.is_none()).count();
     if killed > 0 {

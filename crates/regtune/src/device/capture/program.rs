@@ -2,10 +2,12 @@
 
 use super::StopAfter;
 use super::input::Input;
+use super::profile::Run;
 use super::results::{self, Output};
 use crate::device::gpu_turn;
 use crate::system::process;
 use crate::system::sandbox::Sandbox;
+use crate::system::transcript::Transcript;
 use anyhow::{Context, Result, bail, ensure};
 use regtune_capture::records::{
     Delay, FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan, Target,
@@ -19,7 +21,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
-use std::{env, fs, io, thread};
+use std::{env, fs, thread};
 use tempfile::TempDir;
 
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
@@ -128,6 +130,8 @@ pub struct Runner<'a> {
     /// Later runs differ in speed, so they stop at the same launch as the first rather than the same second.
     pub(super) stop_after: Option<StopAfter>,
     longest_run: Option<Duration>,
+    /// Of the latest run.
+    transcript: Option<Transcript>,
 }
 
 impl<'a> Runner<'a> {
@@ -159,11 +163,32 @@ impl<'a> Runner<'a> {
             observations: Vec::new(),
             stop_after: program.stop_after,
             longest_run: None,
+            transcript: None,
         })
     }
 
     /// Returns the folder of the run's records, which lasts as long as the runner.
     pub(super) fn run(&mut self, purpose: Purpose) -> Result<PathBuf> {
+        self.run_quietly(purpose).inspect_err(|_| self.show_output())
+    }
+
+    /// Runs it, and reads the times of its launches too.
+    pub(super) fn time(&mut self, purpose: Purpose) -> Result<(PathBuf, Run)> {
+        let folder = self.run(purpose)?;
+        // A program that launches nothing has often printed why.
+        let run = Run::read(&folder, &self.program.name()).inspect_err(|_| self.show_output())?;
+        Ok((folder, run))
+    }
+
+    fn show_output(&mut self) {
+        if let Some(transcript) = self.transcript.take() {
+            transcript.show(&self.program.name());
+        }
+    }
+
+    fn run_quietly(&mut self, purpose: Purpose) -> Result<PathBuf> {
+        let (transcript, echo) = Transcript::open()?;
+        self.transcript = Some(transcript);
         let Program { all_memory, is_compared, .. } = *self.program;
         let mut plan =
             Plan { cupti: self.cupti.clone(), all_memory, notes_transfers: is_compared, ..Plan::default() };
@@ -192,13 +217,14 @@ impl<'a> Runner<'a> {
         // Otherwise CuPy hands the driver machine code only.
         command.env(CUPY_VARIABLE, env::var_os(CUPY_VARIABLE).unwrap_or("1".into()));
         command.stdin(if self.program.reads_input { self.input.for_next_run()? } else { Stdio::null() });
-        // Standard output is for results.
-        command.stdout(io::stderr());
         let mut outputs = Vec::new();
         if is_compared {
-            let [(out, out_end), (error, error_end)] = [Output::open()?, Output::open()?];
+            let [(out, out_end), (error, error_end)] =
+                [Output::open(echo.try_clone()?)?, Output::open(echo)?];
             command.stdout(out_end).stderr(error_end);
             outputs = vec![("standard output", out), ("standard error", error)];
+        } else {
+            command.stdout(echo.try_clone()?).stderr(echo);
         }
         let turn = gpu_turn::take(self.device)?;
         // By the file system's own clock, which is coarser than the system's.

@@ -1,6 +1,5 @@
 //! Runs of the program that record no launch: for comparing builds, and for `--also`.
 
-use super::profile::Run;
 use super::program::{Purpose, Runner};
 use super::{events, recordings};
 use anyhow::Result;
@@ -28,8 +27,9 @@ pub trait Rerun {
 
 impl Rerun for Runner<'_> {
     fn rerun(&mut self, slowed: Option<&[Kernel]>) -> Result<Observed> {
-        let folder = self.run(slowed.map_or(Purpose::Proving, |kernels| Purpose::Slowed(delays(kernels))))?;
-        let ranked = Run::read(&folder, &self.program.name())?.ranked(None);
+        let (_, run) =
+            self.time(slowed.map_or(Purpose::Proving, |kernels| Purpose::Slowed(delays(kernels))))?;
+        let ranked = run.ranked(None);
         let kernels = Some(ranked.into_iter().map(|ranked| ranked.kernel).collect());
         Ok(Observed { results: self.observations.pop().unwrap_or_default(), kernels })
     }
@@ -55,7 +55,7 @@ impl Runner<'_> {
 
     /// Runs the program twice, as a capture does, to learn its launches and their arguments.
     pub fn survey(&mut self) -> Result<Vec<Kernel>> {
-        let run = Run::read(&self.run(Purpose::Timing)?, &self.program.name())?;
+        let (_, run) = self.time(Purpose::Timing)?;
         self.stop_after = run.stop();
         let mut ranked = run.ranked(None);
         for (_, events) in events::of_each_process(&self.run(Purpose::Recording(Vec::new()))?) {

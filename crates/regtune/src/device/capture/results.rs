@@ -25,21 +25,21 @@ const MOST_TEXT_BYTES: u64 = 4 << 20;
 /// A process that the program leaves behind may keep its output open for ever.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 
-/// One of the program's two streams of output. The user sees it on standard error as it comes.
+/// One of the program's two streams of output. It is passed on to `echo` as it comes.
 pub struct Output {
     lines: Arc<Mutex<VecDeque<Vec<u8>>>>,
     ended: Receiver<()>,
 }
 
 impl Output {
-    pub fn open() -> Result<(Self, PipeWriter)> {
+    pub fn open(mut echo: File) -> Result<(Self, PipeWriter)> {
         let ((mut reader, writer), (end, ended)) = (io::pipe()?, mpsc::channel());
         let lines = Arc::new(Mutex::new(VecDeque::from([Vec::new()])));
         let kept = lines.clone();
         thread::spawn(move || {
             let mut piece = [0; 1 << 16];
             while let Ok(length @ 1..) = reader.read(&mut piece) {
-                let _ = io::stderr().write_all(&piece[..length]);
+                let _ = echo.write_all(&piece[..length]);
                 keep(&mut kept.lock().expect("no holder panics"), &piece[..length]);
             }
             let _ = end.send(());

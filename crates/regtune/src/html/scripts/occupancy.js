@@ -10,7 +10,7 @@ const fit = (space, size) => Math.floor(space / size);
 export function occupancy(limits, block) {
   const warps = Math.ceil(block.threads / WARP_SIZE);
   const allowed = Object.entries({
-    registers: byRegisters(limits, block.registers, warps),
+    registers: byRegisters(limits, block, warps),
     shared_memory: bySharedMemory(limits, block),
     warps: block.threads <= limits.max_threads_per_block ? fit(limits.max_warps_per_sm, warps) : 0,
     blocks: limits.max_blocks_per_sm,
@@ -26,16 +26,23 @@ export function occupancy(limits, block) {
   };
 }
 
-function byRegisters(limits, registers, warps) {
-  if (registers === 0) return null;
+/** What a warp is given, or on 1.x a block, and what the launch check counts for the block. */
+function registerUse(limits, { threads, registers }) {
   const perBlock = limits.allocates_registers_per_block;
-  const checkedWarps = roundUp(warps, limits.launch_warp_step);
+  const checkedWarps = roundUp(Math.ceil(threads / WARP_SIZE), limits.launch_warp_step);
   const allocated = roundUp(registers * WARP_SIZE * (perBlock ? checkedWarps : 1), limits.register_unit);
-  const checkedAtLaunch = perBlock ? allocated : allocated * checkedWarps;
-  if (registers > limits.max_registers_per_thread || checkedAtLaunch > limits.max_registers_per_block)
+  return { allocated, atLaunch: perBlock ? allocated : allocated * checkedWarps };
+}
+
+export const registersAtLaunch = (limits, block) => registerUse(limits, block).atLaunch;
+
+function byRegisters(limits, block, warps) {
+  if (block.registers === 0) return null;
+  const { allocated, atLaunch } = registerUse(limits, block);
+  if (block.registers > limits.max_registers_per_thread || atLaunch > limits.max_registers_per_block)
     return 0;
   const fitting = fit(limits.registers_per_sm, allocated);
-  return perBlock ? fitting : fit(fitting - (fitting % limits.warp_step), warps);
+  return limits.allocates_registers_per_block ? fitting : fit(fitting - (fitting % limits.warp_step), warps);
 }
 
 function bySharedMemory(limits, { shared_bytes, carveout_percent }) {

@@ -16,6 +16,7 @@ mod work;
 pub use target::Ban;
 pub use work::{Proposal, Work};
 
+use super::budget::Budget;
 use super::instance::{self, Instance};
 use super::report::KernelReport;
 use super::stored::{self, Store};
@@ -23,7 +24,7 @@ use super::tuner::Tuner;
 use crate::device::capture::Capture;
 use crate::device::gpu_turn::WorkClock;
 use crate::device::replay::Replayer;
-use crate::system::output;
+use crate::system::{output, process};
 use anyhow::Result;
 use indicatif::ProgressBar;
 use regtune_core::code::names;
@@ -51,6 +52,7 @@ pub fn find<'a>(tuner: &Tuner, capture: &'a Capture, chosen: &[usize]) -> Result
     Ok(Found { groups: instance::group(found), skipped })
 }
 
+/// Adds to `all`, which so keeps what was finished before an interrupt.
 pub fn measure<'a>(
     tuner: &'a Tuner,
     manifest: &'a Manifest,
@@ -58,22 +60,21 @@ pub fn measure<'a>(
     progress: &'a ProgressBar,
     replayer: &mut Replayer,
     store: &dyn Store,
-) -> Result<Vec<Work<'a>>> {
+    all: &mut Vec<Work<'a>>,
+) -> Result<()> {
     let (clock, (_, device)) = (WorkClock::start(), tuner.device(manifest)?);
-    let time_of = |groups: &[Vec<Instance>]| {
-        groups.iter().flatten().map(|instance| instance.kernel.total_nanoseconds().max(1) as f64).sum::<f64>()
-    };
-    let mut all = Vec::new();
+    let budget = Budget::new(tuner, groups);
     for (position, instances) in groups.iter().enumerate() {
         let (key, name) = (stored::key(instances), names::short(&instances[0].kernel.name));
         let known = store.find(&key, &name)?.filter(|known| known.kernels.len() == instances.len());
         if known.is_none() {
+            if !budget.reaches(position, clock.elapsed()) {
+                continue;
+            }
             output::step(progress, format!("tuning {name}"));
         }
-        // What earlier targets leave of the budget is shared out again.
-        let share = time_of(&groups[position..=position]) / time_of(&groups[position..]);
-        let budget = tuner.options.budget.saturating_sub(clock.elapsed()).mul_f64(share);
-        let target = Target::new(tuner, device, progress, instances, budget)?;
+        let target =
+            Target::new(tuner, device, progress, instances, budget.share(position, clock.elapsed()))?;
         let mut work = Work::new(manifest, tuner.project, instances, target, key);
         match known {
             Some(known) => work.resume(known),
@@ -82,7 +83,9 @@ pub fn measure<'a>(
                 store.keep(&work.finished);
             }
         }
+        // An interrupt makes children die, which can look like a verdict.
+        process::stop_if_interrupted()?;
         all.push(work);
     }
-    Ok(all)
+    Ok(())
 }

@@ -9,7 +9,7 @@ mod runs;
 pub use runs::Command;
 
 use super::measure::{Ban, Proposal, Work};
-use super::report::{Comparison, Verdict};
+use super::report::{Comparison, Verdict, measured_speedup};
 use super::tuner::{Proof, Tuner};
 use crate::compile::project::{Patch, Project};
 use crate::device::replay::Replayer;
@@ -23,6 +23,7 @@ pub struct Proven {
     pub patch: Patch,
     /// None unless the patched program was run.
     pub comparison: Option<Comparison>,
+    pub gpu_time_speedup: Option<f64>,
 }
 
 /// Without `commands`, the patched source is only compiled. Without a replayer, nothing is searched again.
@@ -39,7 +40,7 @@ pub fn prove(
     loop {
         let (indices, proposals): (Vec<usize>, Vec<Proposal>) = proposals(works).into_iter().unzip();
         if proposals.is_empty() {
-            return Ok(Proven { patch: Patch::default(), comparison: None });
+            return Ok(Proven { patch: Patch::default(), comparison: None, gpu_time_speedup: None });
         }
         // The program needs the GPU's memory back.
         replayer.iter_mut().for_each(|replayer| replayer.release());
@@ -89,7 +90,9 @@ pub fn prove(
                 }
             }
             let comparison = passed.comparison.filter(|_| tuner.options.makes(Proof::Program));
-            return Ok(Proven { patch: passed.patch, comparison });
+            let gpu_time_speedup =
+                passed.kernels.and_then(|after| measured_speedup(examiner.original_kernels(), &after));
+            return Ok(Proven { patch: passed.patch, comparison, gpu_time_speedup });
         }
     }
 }

@@ -1,12 +1,15 @@
 //! The result of tuning. JSON is this value as it stands; the terminal shows a summary of it.
 
+pub mod answer;
 mod curve;
 mod patch_note;
+mod summary;
 pub mod text;
 mod trust;
 
 pub use curve::curve;
-pub use patch_note::{WITHOUT_SOURCE, patch_command, patch_note};
+pub use patch_note::{WITHOUT_SOURCE, is_about_applying, patch_command, patch_note};
+pub use summary::{Basis, Summary, measured_speedup};
 pub use trust::{Comparison, assumptions, command_line};
 
 use crate::compile::variants::{Refusal, Resources};
@@ -25,24 +28,32 @@ pub const FORMAT_VERSION: u32 = 1;
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub format_version: u32,
+    #[serde(flatten)]
+    pub summary: Summary,
+    /// What the patch or the lines to paste still assume.
+    #[serde(default)]
+    pub assumptions: Vec<String>,
+    /// It has only the kernels that were finished until then, and no patch.
+    #[serde(default)]
+    pub interrupted: bool,
     pub command: Vec<String>,
     pub device: DeviceInfo,
     pub ptxas_version: String,
     pub stopped_early: bool,
     pub kernels: Vec<KernelReport>,
-    /// How many more ran, but were not selected.
+    /// How many more ran, but were not selected or not reached.
     pub other_kernels: usize,
     /// The diff, where the source is known. `--patch` writes its exact bytes.
     pub patch: Option<String>,
     /// Where `patch -p1` applies it, as seen from the working directory.
     #[serde(default)]
     pub patch_folder: Option<String>,
+    /// What `--patch` called it.
+    #[serde(default)]
+    pub patch_file: Option<String>,
     /// None unless the patched program was run.
     #[serde(default)]
     pub comparison: Option<Comparison>,
-    /// What the patch or the lines to paste still assume.
-    #[serde(default)]
-    pub assumptions: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -256,6 +267,21 @@ impl KernelReport {
     /// Older saved results have only `confirmed`, for every kernel in the patch.
     pub fn is_patched(&self) -> bool {
         self.patched || self.confirmed
+    }
+
+    /// Its variants were timed, and their output was checked.
+    pub fn is_examined(&self) -> bool {
+        matches!(self.verdict, Verdict::Faster | Verdict::Keep)
+    }
+
+    /// Otherwise its edits are in a patch or meant for one, and `paste` may be only a part of them.
+    pub fn is_pasted(&self) -> bool {
+        !self.is_patched() && self.source.is_none()
+    }
+
+    /// For a run that hands over no patch after all.
+    pub fn forget_patch(&mut self) {
+        (self.patched, self.confirmed, self.in_program) = (false, false, None);
     }
 
     pub fn verdict_in_words(&self) -> &'static str {

@@ -3,21 +3,27 @@
 use super::{KernelReport, Report, Verdict};
 use regtune_core::code::names;
 use regtune_core::measure::capture::Language;
-use std::path::Path;
 
 /// The start of the note of a kernel whose source was not found.
 pub const WITHOUT_SOURCE: &str = "Tuned from its PTX, because ";
 
-/// `file` is where the patch was written.
-pub fn patch_note(report: &Report, file: Option<&Path>) -> Option<String> {
-    let name = file.map(|path| quoted(&path.to_string_lossy()));
+const APPLY_WITH: &str = "Apply the edits with: ";
+const NOT_WRITTEN: &str = "--patch FILE writes these edits as a diff.";
+
+pub fn patch_note(report: &Report) -> Option<String> {
+    let name = report.patch_file.as_deref().map(quoted);
     let is_empty = report.patch.as_deref().is_none_or(str::is_empty);
     match (name, is_empty) {
-        (Some(name), false) => Some(format!("Apply the edits with: {} < {name}", patch_command(report))),
+        (Some(name), false) => Some(format!("{APPLY_WITH}{} < {name}", patch_command(report))),
         (Some(name), true) => Some(format!("{name} is empty{}", why_empty(&report.kernels))),
-        (None, false) => Some("--patch FILE writes these edits as a diff.".into()),
+        (None, false) => Some(NOT_WRITTEN.into()),
         (None, true) => None,
     }
+}
+
+/// Whether the note is the one that says how to get or apply a patch.
+pub fn is_about_applying(note: &str) -> bool {
+    note.starts_with(APPLY_WITH) || note == NOT_WRITTEN
 }
 
 /// Applies the patch on standard input, when run in the working directory.

@@ -1,5 +1,6 @@
-//! A tuning report for the terminal: the verdicts first, then what to paste.
+//! A tuning report for the terminal: the answer first, then the verdicts, then each kernel.
 
+use super::answer::{self, share_text};
 use super::{KernelReport, Measured, Report, Status, VariantReport, Verdict};
 use crate::explain;
 use crate::system::output::{count, known, table};
@@ -11,22 +12,21 @@ use regtune_core::tuning::language::spelled_in;
 use regtune_core::tuning::paste::Place;
 use regtune_gpu::Cache;
 
+/// From here on a speedup prints as 1.02x.
+const LOOKS_WORTHWHILE: f64 = 1.015;
+
 pub fn render(report: &Report, with_variants: bool) -> String {
-    let mut text = format!(
-        "Measured on {} ({}), with ptxas {}\n\n",
+    let mut text = opening(report);
+    text += &format!(
+        "\nMeasured on {} ({}), with ptxas {}\n",
         report.device.name, report.device.arch, report.ptxas_version
     );
-    text += &table(
-        &["kernel", "GPU time", "now", "tuned", "speedup", "verdict"],
-        &[1, 2, 3],
-        report.kernels.iter().map(summary),
-    );
-    if report.other_kernels > 0 {
-        let share = 1.0 - report.kernels.iter().map(|kernel| kernel.share).sum::<f64>();
-        text += &format!(
-            "Not tuned: {} with {} of the GPU time.\n",
-            count(report.other_kernels, "other kernel"),
-            share_text(share)
+    if !report.kernels.is_empty() {
+        text += "\n";
+        text += &table(
+            &["kernel", "GPU time", "now", "tuned", "speedup", "verdict"],
+            &[1, 2, 3],
+            report.kernels.iter().map(summary),
         );
     }
     for kernel in &report.kernels {
@@ -45,9 +45,6 @@ pub fn render(report: &Report, with_variants: bool) -> String {
     if let Some(comparison) = &report.comparison {
         text += &format!("\n{}\n", comparison.sentences());
     }
-    if !report.assumptions.is_empty() {
-        text += &format!("\nStill assumed:\n  {}\n", report.assumptions.join("\n  "));
-    }
     let mut notes = report.notes.clone();
     if report.kernels.iter().any(|kernel| {
         kernel.verdict == Verdict::Faster
@@ -61,6 +58,25 @@ pub fn render(report: &Report, with_variants: bool) -> String {
         notes.push("Findings in [brackets] are from the machine code, not from timing. `regtune explain` gives their causes and fixes.".into());
     }
     if notes.is_empty() { text } else { format!("{text}\n{}\n", notes.join("\n")) }
+}
+
+fn opening(report: &Report) -> String {
+    let mut lines = vec![answer::headline(report)];
+    lines.extend(answer::basis(report).map(String::from));
+    lines.extend(answer::coverage(report));
+    for (title, edits) in answer::edits_by_title(report) {
+        lines.push(format!("\n{title}:"));
+        for edit in edits {
+            let kernel = &report.kernels[edit.kernel];
+            let place = kernel.source.as_ref().map_or(String::new(), |source| format!(" ({source})"));
+            let gain = answer::gain_of(kernel).map_or(String::new(), |gain| format!(": {gain}"));
+            lines.push(format!("  {}{place}{gain}\n    {}", names::short(&kernel.name), edit.description));
+        }
+    }
+    if !report.assumptions.is_empty() {
+        lines.push(format!("\nStill assumed:\n  {}", report.assumptions.join("\n  ")));
+    }
+    lines.join("\n") + "\n"
 }
 
 fn summary(kernel: &KernelReport) -> Vec<String> {
@@ -90,10 +106,28 @@ pub fn headline(kernel: &KernelReport) -> String {
         }
         (Verdict::Keep, Some(_)) => {
             let as_is = &kernel.variants[0];
-            format!("keep its {} registers; {}", as_is.resources.registers, kernel.reason)
+            format!("keep its {} registers; {}", as_is.resources.registers, reason_to_keep(kernel))
         }
         _ => kernel.reason.clone(),
     }
+}
+
+/// It must agree with the table of variants, which has every speedup from the search.
+fn reason_to_keep(kernel: &KernelReport) -> String {
+    let others = &kernel.variants[1..];
+    let mut reason = kernel.reason.clone();
+    if let Some((start, _)) =
+        kernel.reason.strip_suffix(" is 2% faster").and_then(|own| own.rsplit_once("none of "))
+    {
+        // Variants that were only timed for advice are in the table too.
+        reason =
+            format!("{start}none of {} is both safe and surely 2% faster", count(others.len(), "variant"));
+    }
+    let highest = others.iter().filter_map(|variant| variant.speedup).fold(0.0, f64::max);
+    if highest >= LOOKS_WORTHWHILE {
+        reason += &format!(" (the search saw up to {highest:.2}x)");
+    }
+    reason
 }
 
 pub fn where_to_paste(place: Place) -> &'static str {
@@ -110,8 +144,8 @@ pub fn where_to_paste(place: Place) -> &'static str {
 
 fn details(kernel: &KernelReport) -> Vec<String> {
     let paste = kernel.paste.iter().map(|paste| format!("{:<26}{}", where_to_paste(paste.place), paste.text));
-    let mut lines: Vec<String> = paste.filter(|_| !kernel.is_patched()).collect();
-    if kernel.is_patched() {
+    let mut lines: Vec<String> = paste.filter(|_| kernel.is_pasted()).collect();
+    if !kernel.is_pasted() {
         lines.extend((kernel.contributions.len() > 1).then(|| "What each edit adds to the others:".into()));
         let adds = |speedup: Option<f64>| speedup.map_or("needed".into(), |speedup| format!("{speedup:.2}x"));
         lines.extend(
@@ -249,10 +283,6 @@ fn variant_table(kernel: &KernelReport) -> String {
         &[1, 2, 3, 4, 5],
         kernel.variants.iter().map(row),
     )
-}
-
-fn share_text(share: f64) -> String {
-    if share < 0.01 { "<1%".into() } else { format!("{}%", percent(share)) }
 }
 
 fn speedup(Speedup { estimate, interval: [low, high] }: Speedup) -> String {

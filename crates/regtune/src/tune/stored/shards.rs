@@ -37,6 +37,9 @@ pub struct Results {
     options: String,
     /// The kernels that were divided, as indices into the manifest.
     pub selected: Vec<usize>,
+    /// Those of them that a shard's budget did not reach.
+    #[serde(default)]
+    pub unreached: Vec<usize>,
     pub finished: Vec<Finished>,
 }
 
@@ -90,12 +93,18 @@ impl Shard {
 }
 
 impl Results {
-    pub fn new(tuner: &Tuner, device: DeviceInfo, selected: Vec<usize>, finished: Vec<Finished>) -> Self {
+    pub fn new(
+        tuner: &Tuner,
+        device: DeviceInfo,
+        selected: Vec<usize>,
+        unreached: Vec<usize>,
+        finished: Vec<Finished>,
+    ) -> Self {
         let Options { levers, tolerance, cache, against_itself, .. } = tuner.options;
         let levers: Vec<&str> = levers.iter().map(|lever| lever.info().name).collect();
         let options = serde_json::json!({ "levers": levers, "tolerance": tolerance, "cache": cache, "against_itself": against_itself });
         let (ptxas_version, options) = (tuner.ptxas.version.clone(), options.to_string());
-        Self { format_version: FORMAT_VERSION, device, ptxas_version, options, selected, finished }
+        Self { format_version: FORMAT_VERSION, device, ptxas_version, options, selected, unreached, finished }
     }
 
     /// The results of all shards of a capture that has this many kernels.
@@ -135,10 +144,11 @@ impl Results {
                 other.selected == all.selected && other.options == all.options,
                 "shards 1 and {number} had different options or chose different kernels. Run them again with the same"
             );
+            all.unreached.extend(other.unreached);
             all.finished.extend(other.finished);
         }
         ensure!(
-            all.selected.iter().all(|&index| index < kernels),
+            all.selected.iter().chain(&all.unreached).all(|&index| index < kernels),
             "the shards in {} are of another capture",
             capture.display()
         );

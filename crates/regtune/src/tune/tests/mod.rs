@@ -1,5 +1,6 @@
 //! From a capture to a verdict and a patch, on a scripted GPU.
 
+mod answers;
 mod own_lever;
 mod proofs;
 mod script;

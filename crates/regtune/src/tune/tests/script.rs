@@ -85,6 +85,14 @@ impl Script {
 
     /// Each kernel takes two pointers and a size.
     pub fn tune(&self, levers: &[&'static dyn Lever]) -> Report {
+        self.with_tuner(levers, |tuner, capture, program| tuner.tune_capture(capture, program).unwrap().0)
+    }
+
+    pub fn with_tuner<T>(
+        &self,
+        levers: &[&'static dyn Lever],
+        work: impl FnOnce(Tuner, &Capture, Option<(&mut dyn Rerun, Vec<Observed>)>) -> T,
+    ) -> T {
         let folder = Folder::with(&[("app.cu", self.source.as_bytes())]);
         let project =
             folder.build(&format!("nvcc -arch=sm_90 -lineinfo -c app.cu {}", self.after_build)).unwrap();
@@ -115,7 +123,7 @@ impl Script {
             ScriptedProgram { run: self.program, project: &project, manifest: &capture.manifest };
         let originals = vec![program.rerun(None).unwrap(), program.rerun(None).unwrap()];
         let program = Some((&mut program as &mut dyn Rerun, originals)).filter(|_| self.runs_program);
-        tuner.tune_capture(&capture, program).unwrap().0
+        work(tuner, &capture, program)
     }
 
     fn capture(&self, folder: &Path, object: &[u8], device: &DeviceInfo) -> Capture {
@@ -166,7 +174,10 @@ impl Script {
 /// Any patch doubles the speed of every kernel.
 pub fn speed_up(source: &str, run: &mut Run) -> Result<()> {
     let shapes = run.kernels.iter_mut().flat_map(|kernel| &mut kernel.shapes);
-    shapes.filter(|_| source.contains("Tuned by")).for_each(|used| used.steady_nanoseconds /= 2);
+    for used in shapes.filter(|_| source.contains("Tuned by")) {
+        used.total_nanoseconds /= 2;
+        used.steady_nanoseconds /= 2;
+    }
     Ok(())
 }
 

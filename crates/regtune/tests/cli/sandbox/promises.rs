@@ -12,7 +12,7 @@ fn each_machine_gets_the_best_form_and_no_guard_is_said_before_the_build() {
     for machine in Machine::all() {
         let build = format!("pwd -P && {COMPILE}");
         let stderr = site
-            .run_without_a_trace(&mut site.tune(machine, ".", &["--build", &build], ""))
+            .run_without_a_trace(&mut site.tune(machine, ".", &["--show-output", "--build", &build], ""))
             .succeeded()
             .stderr;
         assert_eq!(stderr.contains(&format!("\n{real}")), machine.has_view(), "{machine:?}: {stderr}");
@@ -97,7 +97,12 @@ fn an_interrupt_leaves_nothing() {
     let site = Site::new();
     for machine in Machine::all() {
         let (before, log) = (site.snapshot(), site.0.path("log"));
-        let mut tune = site.tune(machine, ".", &["--build", "rm k.cu && echo waiting now && sleep 600"], "");
+        let mut tune = site.tune(
+            machine,
+            ".",
+            &["--show-output", "--build", "rm k.cu && echo waiting now && sleep 600"],
+            "",
+        );
         let child = tune.stdout(Stdio::piped()).stderr(File::create(&log).unwrap()).spawn().unwrap();
         wait_until(|| fs::read_to_string(&log).unwrap().contains("\nwaiting now"));
         site.0.command("kill").args(["-INT", &child.id().to_string()]).run().succeeded();

@@ -26,10 +26,23 @@ const columns = [
   { title: "Highest", basis: "predicted", value: highest, format: percent },
 ];
 
-const variantColumns = [
+/** Spills to shared memory show only as more of that. */
+function spillsOf(variant, now) {
+  const shared = variant.shared_bytes - now.shared_bytes;
+  if (shared <= 0) return spills(variant);
+  const local = variant.spill_store_bytes === 0 ? "" : `${spills(variant)}, and `;
+  return `${local}${bytes(shared)} in shared memory`;
+}
+
+const variantColumns = (now) => [
   { title: "Settings", isText: true, value: (variant) => variant.label },
   { title: "Registers", basis: "compiled", value: (variant) => variant.registers },
-  { title: "Spills st / ld", basis: "compiled", value: (variant) => variant.spill_store_bytes, cell: spills },
+  {
+    title: "Spills st / ld",
+    basis: "compiled",
+    value: (variant) => variant.spill_store_bytes,
+    cell: (variant) => spillsOf(variant, now),
+  },
   { title: "Stack", basis: "compiled", value: (variant) => variant.stack_bytes, format: bytes },
   { title: "Shared", basis: "compiled", value: (variant) => variant.shared_bytes, format: bytes },
   {
@@ -65,7 +78,7 @@ function details(kernel) {
   const frontier = variants
     .filter((own) => own.frontier || own === now)
     .sort((a, b) => a.occupancy - b.occupancy);
-  const tableOf = (rows) => table({ noun: "variant", columns: variantColumns, rows, pageSize: 25 });
+  const tableOf = (rows) => table({ noun: "variant", columns: variantColumns(now), rows, pageSize: 25 });
   return html`
     <p class="signature">${kernel.file}, ptxas ${ptxas_version}</p>
     ${tiles(

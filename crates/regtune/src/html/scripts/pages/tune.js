@@ -1,12 +1,14 @@
 // The page of `tune`.
 
-import { change, interval, percent, sentence, spills, time, times, typeset } from "scripts/format.js";
+import { change, count, interval, percent, sentence, spills, time, times, typeset } from "scripts/format.js";
+import { answer } from "scripts/parts/answer.js";
 import { badge, folded, list, section, tile, tiles } from "scripts/parts/basics.js";
 import { foldedCalculator } from "scripts/parts/calculator.js";
+import { copyButton } from "scripts/parts/copying.js";
 import { findingsSection } from "scripts/parts/findings.js";
 import { heatMap } from "scripts/parts/heat-map.js";
 import { kernelBrowser } from "scripts/parts/kernels.js";
-import { patch } from "scripts/parts/patch.js";
+import { patchCard } from "scripts/parts/patch.js";
 import { table } from "scripts/parts/table.js";
 import { timeChart } from "scripts/parts/time-chart.js";
 import { html, nothing } from "vendor/lit-html.js";
@@ -53,15 +55,16 @@ const variantColumns = [
   },
 ];
 
-export const page = ({ arch, kernels, patch: diff, patch_command, comparison, assumptions }) => [
-  kernelBrowser({ kernels, columns, details: (kernel) => details(kernel, arch), mark: verdict }),
-  trust(comparison, assumptions),
-  patch(diff, patch_command),
-];
-
-const trust = (comparison, assumptions) => [
-  comparison ? section("What was compared", "measured", html`<p>${comparison}</p>`) : nothing,
-  assumptions.length ? section("What is still assumed", null, list(assumptions)) : nothing,
+export const page = ({ arch, summary, kernels, patch, comparison }) => [
+  answer(summary, kernels),
+  patchCard(patch, comparison),
+  kernelBrowser({
+    kernels,
+    columns,
+    details: (kernel) => details(kernel, arch),
+    mark: verdict,
+    noun: "kernel",
+  }),
 ];
 
 function details(kernel, arch) {
@@ -83,7 +86,8 @@ function details(kernel, arch) {
       ${section("Time against registers", "measured", timeChart(kernel, launch))}
       <div>${edits(kernel)} ${section("What it rests on", null, remarks)}</div>
     </div>
-    ${diagnosis} ${folded(`All variants (${kernel.variants.length})`, () => variants(kernel))}
+    ${diagnosis}
+    ${folded(`As it is, and ${count(kernel.variants.length - 1, "variant")}`, () => variants(kernel))}
     ${foldedCalculator(launch, now.blocks_per_sm)}
   `;
 }
@@ -126,7 +130,7 @@ function figures(kernel) {
 function edits(kernel) {
   if (!isFaster(kernel)) return nothing;
   const where = kernel.source ? html`<p class="signature">${kernel.source}</p>` : nothing;
-  if (kernel.patched) {
+  if (!kernel.is_pasted) {
     const gain = ({ speedup, label }) =>
       html`<dt>${speedup == null ? "needed" : times(speedup)}</dt>
         <dd><code>${label}</code></dd>`;
@@ -139,7 +143,8 @@ function edits(kernel) {
   }
   const paste = ({ label, text }) =>
     html`<p class="muted">${sentence(label)}</p>
-      <pre class="snippet paste">${text}</pre>`;
+      <pre class="snippet paste">${text}</pre>
+      ${copyButton("Copy", text)}`;
   const caveat = html`<p class="muted">
     This was built from the program's PTX, and not confirmed from its source.
   </p>`;
@@ -148,9 +153,12 @@ function edits(kernel) {
 
 function variants({ variants: rows, not_tried }) {
   return [
-    html`<p class="muted">Times follow from median speedups in the race. Slow variants get few samples.</p>`,
+    html`<p class="muted">
+      Times follow from median speedups in the race. Slow variants get few samples. A gain counts only if it
+      holds when timed afresh, with all of its 99% interval at 1.02× or more.
+    </p>`,
     table({
-      noun: "variant",
+      noun: "row",
       columns: variantColumns,
       rows,
       searchText: (own) => `${own.label} ${own.status}`,

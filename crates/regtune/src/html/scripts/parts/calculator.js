@@ -1,20 +1,13 @@
 // The occupancy calculator: live inputs, the answer, and the three curves of the classic spreadsheet.
 
+import { advice } from "scripts/advice.js";
 import { LIMITERS, count, limiters, percent, whole } from "scripts/format.js";
+import { FIELDS } from "scripts/launch-inputs.js";
 import { WARP_SIZE, occupancy, steps } from "scripts/occupancy.js";
-import { folded, section, stateful, tile, tiles } from "scripts/parts/basics.js";
+import { folded, section, stateful, tile, tiles, withCode } from "scripts/parts/basics.js";
 import { chart } from "scripts/parts/chart.js";
 import { architectures } from "scripts/start.js";
 import { html, nothing } from "vendor/lit-html.js";
-
-const LARGEST_INPUT = 2 ** 32 - 1;
-const FIELDS = [
-  { name: "threads", label: "Threads in a block", min: 1, max: LARGEST_INPUT },
-  { name: "registers", label: "Registers a thread", min: 0, max: LARGEST_INPUT },
-  { name: "shared_bytes", label: "Shared bytes", min: 0, max: LARGEST_INPUT },
-  { name: "barriers", label: "Barriers", min: 0, max: 16 },
-  { name: "carveout_percent", label: "Carve-out, %", min: 0, max: 100, isOptional: true },
-];
 
 export const OCCUPANCY_AXIS = { title: "Occupancy", min: 0, max: 1, step: 0.25, format: percent };
 
@@ -28,60 +21,78 @@ export function reproduces(launch, blocks) {
 export const foldedCalculator = (launch, blocks) =>
   reproduces(launch, blocks) ? folded("Occupancy calculator", () => calculator(launch)) : nothing;
 
-/** `launch` has `arch`, and the FIELDS. */
-export function calculator(launch) {
+/**
+ * `launch` has the FIELDS. `firstAdvice` holds for it alone, and so goes once an input changes.
+ * `onChange(block, isFirst)` gets null while an input cannot be read.
+ */
+export function calculator(launch, { firstAdvice = [], onChange = () => {} } = {}) {
   const first = { barriers: 0, carveout_percent: null, ...launch };
+  const isFirst = (block) => FIELDS.every(({ name }) => block[name] === first[name]);
   return stateful({ block: first, invalid: null }, ({ block, invalid }, update) => {
     const read = ({ currentTarget: { elements } }) => {
-      const number = ({ name }) => [name, elements[name].value === "" ? null : elements[name].valueAsNumber];
-      update({
-        block: { arch: elements.arch.value, ...Object.fromEntries(FIELDS.map(number)) },
-        invalid: FIELDS.find(({ name }) => !elements[name].validity.valid),
-      });
+      const block = Object.fromEntries(
+        FIELDS.map((field) => [field.name, valueOf(field, elements[field.name])]),
+      );
+      const invalid = FIELDS.find(({ name }) => block[name] === undefined);
+      update({ block, invalid });
+      onChange(invalid ? null : block, isFirst(block));
     };
     const limits = architectures.get(block.arch);
     return html`
       <form class="inputs" autocomplete="off" @input=${read} @submit=${(event) => event.preventDefault()}>
-        <label
-          >Architecture
-          <select name="arch">
-            ${[...architectures.values()].map((own) => option(own, first.arch))}
-          </select></label
-        >
-        ${FIELDS.map((field) => input(field, first[field.name]))}
+        ${FIELDS.map((field) => html`<label>${field.label} ${input(field, first[field.name], block[field.name] === undefined)}</label>`)}
+        <datalist id="architectures">${[...architectures.values()].map(option)}</datalist>
       </form>
-      <div aria-live="polite">${invalid ? complaint(invalid) : answer(limits, block)}</div>
+      <div aria-live="polite">
+        ${invalid ? complaint(invalid) : answer(limits, block, isFirst(block) ? firstAdvice : [])}
+      </div>
       ${invalid ? nothing : html`<div class="columns three">${curves(limits, block)}</div>`}
     `;
   });
 }
 
-function option({ name, gpus }, chosen) {
-  const examples = gpus.length ? ` (${gpus[0]})` : "";
-  return html`<option value=${name} ?selected=${name === chosen}>${name}${examples}</option>`;
+function valueOf({ name, parse, isOptional }, { value, placeholder, validity }) {
+  if (isOptional && value === "" && !validity.badInput) return null;
+  return parse(name === "arch" ? value || placeholder : value);
 }
 
-const input = ({ name, label, min, max, isOptional }, value) => html`
-  <label
-    >${label}
-    <input
-      type="number"
-      name=${name}
-      min=${min}
-      max=${max}
-      value=${value ?? ""}
-      placeholder=${isOptional ? "default" : ""}
-      ?required=${!isOptional}
-    />
-  </label>
-`;
-
-function complaint({ label, min, max }) {
-  const range = max === LARGEST_INPUT ? `${min} or more` : `from ${min} to ${max}`;
-  return html`<p class="complaint">${label}: give a whole number, ${range}.</p>`;
+function option({ name, gpus }) {
+  const capability = name.replace(/^sm_(\d+)(\d)$/, "$1.$2");
+  return html`<option value=${name} label=${[capability, ...gpus.slice(0, 2)].join(", ")}></option>`;
 }
 
-function answer(limits, block) {
+function input({ name, max, isOptional }, value, isInvalid) {
+  if (name === "arch") return architectureInput(value, isInvalid);
+  return html`<input
+    type=${max ? "number" : "text"}
+    name=${name}
+    min=${max ? 0 : nothing}
+    max=${max ?? nothing}
+    value=${value ?? ""}
+    placeholder=${isOptional ? "default" : ""}
+    aria-invalid=${isInvalid}
+  />`;
+}
+
+/** A browser lists only the choices that match the text, so that is put aside while the field has the focus. */
+function architectureInput(value, isInvalid) {
+  const putAside = ({ target }) =>
+    Object.assign(target, { placeholder: target.value || target.placeholder, value: "" });
+  const putBack = ({ target }) => (target.value ||= target.placeholder);
+  return html`<input
+    name="arch"
+    list="architectures"
+    value=${value}
+    aria-invalid=${isInvalid}
+    @focus=${putAside}
+    @blur=${putBack}
+  />`;
+}
+
+const complaint = ({ label, expected }) => html`<p class="complaint">${label}: give ${expected}.</p>`;
+
+function answer(limits, block, moreAdvice) {
+  const topics = [...advice(limits, block), ...moreAdvice].filter(([, sentences]) => sentences.length > 0);
   const result = occupancy(limits, block);
   const allowance = result.allowed.map(([limiter, blocks]) => `${LIMITERS[limiter]} ${blocks}`).join(", ");
   return html`
@@ -91,6 +102,13 @@ function answer(limits, block) {
       tile("Warps per SM", null, `${result.warps_per_sm} of ${limits.max_warps_per_sm}`),
       tile("Limited by", null, limiters(result.limiters)),
     )}
+    <dl class="topics advice">
+      ${topics.map(
+        ([topic, sentences]) =>
+          html`<dt>${topic}</dt>
+            <dd>${withCode(sentences.join(" "))}</dd>`,
+      )}
+    </dl>
     <p class="muted">Blocks that each resource allows: ${allowance}.</p>
   `;
 }

@@ -35,7 +35,7 @@ export function table({ noun, columns, rows, pageSize = 15, searchText, choose, 
         ${columns.map((column, index) => cell(column, row, index === 0 && choose && pick))}
       </tr>
     `;
-    const grid = html`<table>
+    const grid = html`<table class="figures">
       <thead>
         <tr>
           ${columns.map((column) => heading(column, state.order, (order) => arrange(state.filter, order)))}
@@ -84,9 +84,9 @@ function heading(column, order, sort) {
   `;
 }
 
-function cell({ value, format = whole, cell, isText }, row, pick) {
+function cell({ title, value, format = whole, cell, isText }, row, pick) {
   const content = cell ? cell(row) : isText ? value(row) : format(value(row));
-  return html`<td class=${isText ? "text" : "number"}>
+  return html`<td class=${isText ? "text" : "number"} data-title=${title}>
     ${pick ? html`<button @click=${() => pick(row)}>${content}</button>` : content}
   </td>`;
 }
