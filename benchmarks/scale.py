@@ -30,7 +30,8 @@ def step_time(*command: str | Path) -> float:
 def ranking_cost(regtune: str, program: Path, size: int, dimensions: int, capture: Path) -> str:
     size = round(size * (KERNEL_MICROSECONDS / step_time(program, str(size), "100")) ** (1 / dimensions))
     command = (program, str(size), STEPS)
-    pairs = [(step_time(*command), step_time(regtune, "capture", "-o", capture, "--", *command)) for _ in range(ROUNDS)]
+    capturing = (regtune, "capture", "--show-output", "-o", capture, "--")
+    pairs = [(step_time(*command), step_time(*capturing, *command)) for _ in range(ROUNDS)]
     cost = statistics.median(ranked / alone for alone, ranked in pairs) - 1
     return f"{program.name}: {pairs[0][0]:.0f} us kernels take {cost:.1%} longer in the ranking run"
 

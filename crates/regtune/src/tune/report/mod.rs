@@ -3,13 +3,13 @@
 pub mod answer;
 mod curve;
 mod patch_note;
-mod summary;
+pub mod summary;
 pub mod text;
 mod trust;
 
 pub use curve::curve;
 pub use patch_note::{WITHOUT_SOURCE, is_about_applying, patch_command, patch_note};
-pub use summary::{Basis, Summary, measured_speedup};
+pub use summary::{Summary, measured_speedup};
 pub use trust::{Comparison, assumptions, command_line};
 
 use crate::compile::variants::{Refusal, Resources};

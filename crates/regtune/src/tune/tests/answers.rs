@@ -3,8 +3,8 @@
 use super::script::Program;
 use super::*;
 use crate::device::selection::Selection;
+use crate::tune::report::summary::{Basis, measured_speedup};
 use crate::tune::report::text::render;
-use crate::tune::report::{Basis, measured_speedup};
 use crate::tune::{Options, ShardResults, Tuner};
 use clap::{Args, Command, FromArgMatches};
 use regtune_core::measure::capture::{Manifest, ShapeUse};
