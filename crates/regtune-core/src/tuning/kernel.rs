@@ -23,6 +23,8 @@ pub struct Kernel<'a> {
     pub most_threads: u32,
     /// The user allows a second kernel beside it.
     pub may_add_kernel: bool,
+    /// The user asks for fast paths that hold for the very arguments of this run.
+    pub may_build_in_values: bool,
     pub language: Language,
     pub limits: &'static Limits,
     pub gpu: Arch,
@@ -60,6 +62,10 @@ pub struct KernelSource {
     pub shared_files: BTreeSet<PathBuf>,
     /// A file of the project beyond `files` that may use it.
     pub outside_use: Option<String>,
+    /// The build makes code for one architecture only.
+    pub is_built_for_one_gpu: bool,
+    /// The header with the helpers that an earlier patch brought.
+    pub helper_header: Option<Arc<SourceFile>>,
 }
 
 /// For [`Kernel::instances`]. Without line information, only `entry` is known.
@@ -123,6 +129,11 @@ impl<'a> Kernel<'a> {
 impl KernelSource {
     pub fn name(&self) -> &str {
         self.file.word(self.definition.name)
+    }
+
+    /// One of `files`, for keeping.
+    pub fn shared(&self, file: &SourceFile) -> Arc<SourceFile> {
+        self.files.iter().find(|own| own.path == file.path).unwrap_or(&self.file).clone()
     }
 
     /// Whether other translation units may have instances of it, which were not examined.

@@ -53,7 +53,7 @@ impl LaunchMap {
 
 impl Regrouping {
     /// What the patched launch site makes of a launch; none if it leaves it alone.
-    /// `write/helpers/regroup_threads.cuh` does the same in the program.
+    /// `write/helpers/regroup.cuh` does the same in the program.
     pub fn apply(&self, old: Shape, arguments: &[Vec<u8>]) -> Option<Shape> {
         if old.block != self.from {
             return None;

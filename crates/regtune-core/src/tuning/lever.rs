@@ -20,6 +20,11 @@ pub trait Lever: Sync {
     /// Imitates that in the PTX, where there is no source or nvcc would take too long.
     fn estimate(&self, _choices: &[&Choice], _assembly: &mut Assembly) {}
 
+    /// Choices that are measured only to advise, with the reason as their hindrance.
+    fn advice(&self, _kernel: &Kernel) -> Offer {
+        Offer::default()
+    }
+
     /// For reports: "block 32x8".
     fn describe(&self, choice: &Choice) -> String;
 }
@@ -38,7 +43,7 @@ pub struct Info {
     pub needs_limit: bool,
     /// False for one that only makes the edits of others possible.
     pub has_gain: bool,
-    /// What it must gain to earn its lines in a patch.
+    /// What it must gain to be worth an edit. Each line of the patch costs something besides.
     pub price: f64,
     pub languages: &'static [Language],
 }

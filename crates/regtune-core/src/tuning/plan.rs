@@ -2,8 +2,12 @@
 
 use super::launch::LaunchMap;
 use super::{Hindrance, Kernel, Settings, Stage, write};
+use crate::code::ptx::facts::Dimension;
 use crate::code::ptx::{Edits, Function, Module};
 use crate::code::source::EditSet;
+
+/// 30 lines must gain 3%.
+const PRICE_OF_A_LINE: f64 = 0.001;
 
 /// How closely a build follows the patch.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -20,17 +24,31 @@ pub enum Fidelity {
 #[derive(Default)]
 pub struct Plan {
     pub settings: Settings,
+    /// Its own. [`write::together`] adds what kernels share, from the next two.
     pub edits: EditSet,
+    pub helper_calls: Vec<write::header::Call>,
+    pub resizes: Vec<write::resize::Change>,
+    /// The new block is safe on every GPU, so it may be written in place of the old one.
+    pub resizable: Option<[Dimension; 3]>,
     /// Kept apart from `edits` until all levers have had their say, since it may go to a second kernel.
     pub head: write::head::Head,
     pub launch: LaunchMap,
     /// Conditions that the kernel tests when it runs. Each makes a second path, which must verify too.
     pub guards: Vec<String>,
-    /// Sentences for the patch's comment.
-    pub assumptions: Vec<String>,
+    /// What the guarded path must add to the best settings without one. The other path may then not be
+    /// slower than the original. None if the user has asked for it.
+    pub least_guarded_gain: Option<f64>,
+    pub assumptions: Vec<Assumption>,
     /// What `edits` leave to be done in the PTX and in ptxas's options.
     estimated: Settings,
     fidelity: Fidelity,
+}
+
+pub struct Assumption {
+    /// For the report.
+    pub sentence: String,
+    /// A few words that follow "Assumes" in the patch, unless its code says as much.
+    pub in_comment: Option<String>,
 }
 
 /// What ptxas is given.
@@ -66,7 +84,7 @@ impl Plan {
             write::head::write_in_place(kernel, &mut plan)?;
         }
         if is_exact {
-            plan.edit(write::launch::edits(kernel, &plan.launch)?)?;
+            write::launch::write(kernel, &mut plan)?;
         }
         Ok(plan)
     }
@@ -85,11 +103,25 @@ impl Plan {
         Ok(self.edits.merge(edits)?)
     }
 
-    pub fn assume(&mut self, sentence: impl Into<String>) {
-        let sentence = sentence.into();
-        if !self.assumptions.contains(&sentence) {
-            self.assumptions.push(sentence);
+    pub fn assume(&mut self, sentence: impl Into<String>, in_comment: impl Into<String>) {
+        self.add_assumption(sentence.into(), Some(in_comment.into()));
+    }
+
+    /// For the report alone.
+    pub fn note(&mut self, sentence: &str) {
+        self.add_assumption(sentence.into(), None);
+    }
+
+    pub fn add_assumption(&mut self, sentence: String, in_comment: Option<String>) {
+        if self.assumptions.iter().all(|own| own.sentence != sentence) {
+            self.assumptions.push(Assumption { sentence, in_comment });
         }
+    }
+
+    /// What a patch of this plan alone must gain for its length.
+    pub fn price_of_lines(&self) -> f64 {
+        let lines = write::together(&[self]).map_or(0, |edits| edits.added_lines());
+        1.0 + PRICE_OF_A_LINE * lines as f64
     }
 
     /// Notes a guard, and returns the condition to write for it.

@@ -18,6 +18,11 @@ pub trait Experiments {
     fn limits(&self, base: &Settings) -> Vec<Settings>;
 
     fn has_time(&self) -> bool;
+
+    /// What the settings must gain to be preferred to none.
+    fn price(&self, settings: &Settings) -> f64 {
+        settings.price()
+    }
 }
 
 const MOST_ROUNDS: usize = 4;
@@ -39,13 +44,14 @@ const MOST_SINGLE_REMOVALS: usize = 8;
 
 /// The best of the results, counting what their edits cost. Ties go to the first in order, which
 /// puts a cap before bounds.
-pub fn best(results: &Results) -> Option<&Settings> {
-    ranked(results).into_iter().next()
+pub fn best<'a>(experiments: &impl Experiments, results: &'a Results) -> Option<&'a Settings> {
+    ranked(experiments, results).into_iter().next()
 }
 
-fn ranked(results: &Results) -> Vec<&Settings> {
+fn ranked<'a>(experiments: &impl Experiments, results: &'a Results) -> Vec<&'a Settings> {
     let mut ranked: Vec<&Settings> = results.keys().filter(|settings| !settings.is_empty()).collect();
-    ranked.sort_by(|a, b| (results[*b] / b.price()).total_cmp(&(results[*a] / a.price())));
+    let worth = |settings: &Settings| results[settings] / experiments.price(settings);
+    ranked.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
     ranked
 }
 
@@ -98,7 +104,8 @@ pub fn explore<E: Experiments>(experiments: &mut E, offers: &[&Offer]) -> Result
                 .fold(0.0, f64::max);
             effects.insert(choice.clone(), effect);
         }
-        match best(&results).filter(|leader| results[*leader] >= before * PROGRESS && experiments.has_time())
+        match best(experiments, &results)
+            .filter(|leader| results[*leader] >= before * PROGRESS && experiments.has_time())
         {
             Some(leader) => base = leader.clone(),
             None => break,
@@ -163,9 +170,9 @@ fn winners_together(axes: &[&[Settings]], effects: &BTreeMap<Settings, f64>) -> 
 
 /// The few that deserve an exact build: the best for each set of levers, and the best that holds
 /// for all arguments.
-pub fn finalists(results: &Results) -> Vec<Settings> {
+pub fn finalists(experiments: &impl Experiments, results: &Results) -> Vec<Settings> {
     let gaining: Vec<&Settings> =
-        ranked(results).into_iter().filter(|settings| results[*settings] >= PROGRESS).collect();
+        ranked(experiments, results).into_iter().filter(|settings| results[*settings] >= PROGRESS).collect();
     let mut seen = BTreeSet::new();
     let mut chosen: Vec<&Settings> = gaining
         .iter()
@@ -208,7 +215,11 @@ pub fn minimise<E: Experiments>(
         results.insert(Settings::default(), 1.0);
         let full = results.get(&settings).copied();
         let adds = |part: &Settings| Some(full? / results.get(&less(&[part]))?);
-        let price = |part: &Settings| if groups.contains(part) { part.price() } else { SINGLE_PRICE };
+        // An edit may also save lines, as bounds do that let a block be written in place.
+        let price = |part: &Settings| {
+            let own = experiments.price(&settings) / experiments.price(&less(&[part]));
+            if groups.contains(part) { own } else { own.max(SINGLE_PRICE) }
+        };
         let mut idle: Vec<(&Settings, f64)> = parts
             .iter()
             .filter_map(|part| Some((part, adds(part).filter(|&adds| adds < price(part))?)))
@@ -227,10 +238,9 @@ pub fn minimise<E: Experiments>(
             [idle.len(), idle.len().div_ceil(2)].map(|count| less(&idle[..count])).into();
         let checked = if idle.len() > 1 { experiments.race(&prefixes)? } else { Results::new() };
         let keeps_gain = |smaller: &Settings| {
-            checked
-                .get(smaller)
-                .zip(full)
-                .is_some_and(|(speed, full)| speed * PROGRESS * settings.price() / smaller.price() >= full)
+            checked.get(smaller).zip(full).is_some_and(|(speed, full)| {
+                speed * PROGRESS * experiments.price(&settings) / experiments.price(smaller) >= full
+            })
         };
         settings = prefixes.into_iter().find(keeps_gain).unwrap_or_else(|| less(&idle[..1]));
     }
@@ -291,8 +301,8 @@ mod tests {
             Offer::new([(0..4).map(constant).collect::<Settings>()]),
         ];
         let results = explore(lab, &offers.each_ref()).unwrap();
-        let (settings, contributions) =
-            minimise(lab, finalists(&results).first().cloned().unwrap_or_default()).unwrap();
+        let best = finalists(lab, &results).first().cloned().unwrap_or_default();
+        let (settings, contributions) = minimise(lab, best).unwrap();
         let contributions = contributions
             .iter()
             .map(|part| (part.edits.to_string(), format!("{:.2}", part.speedup.unwrap_or(f64::NAN))));
@@ -310,7 +320,7 @@ mod tests {
 
     #[test]
     fn keeps_only_the_edits_that_pay() {
-        assert_eq!(search(&mut lab(&[(&["p2"], 1.3), (&["block 512"], 1.012)])).0, "p2 == 1");
+        assert_eq!(search(&mut lab(&[(&["p2"], 1.3), (&["block 512"], 1.008)])).0, "p2 == 1");
     }
 
     #[test]

@@ -2,7 +2,7 @@
 
 use super::Settings;
 use super::search::Results;
-use crate::measure::statistics::Speedup;
+use crate::measure::statistics::{Speedup, WORTHWHILE_SPEEDUP};
 
 /// No kernel may get slower than this for another's sake.
 pub const LEAST_SPEEDUP: f64 = 0.98;
@@ -78,12 +78,26 @@ pub fn objection(parts: &[(Part, Gain)]) -> Option<Objection> {
     gains.iter().any(is_hollow).then_some(Objection::OnlyUndoesRecompiling)
 }
 
-/// Why an edit does not stand, given the speedup of each instance in the patched program.
-pub fn loss_in_program(speedups: &[f64]) -> Option<String> {
+/// Why a fast path that adds `added` is not taken, where other arguments run at `general_path` of the original's speed.
+pub fn objection_to_fast_path(added: f64, least: f64, general_path: f64) -> Option<String> {
+    /// Equal times differ by less.
+    const NOISE: f64 = 0.01;
+    if general_path < 1.0 - NOISE {
+        return Some(format!("other arguments would run at {general_path:.2}x"));
+    }
+    (added < least).then(|| format!("it adds only {added:.2}x, and gains nothing for other arguments"))
+}
+
+/// Why an edit does not stand, given the speedup of each instance in the patched program, the highest
+/// one in the replay, and the price of its lines.
+pub fn loss_in_program(speedups: &[f64], replayed: f64, price: f64) -> Option<String> {
     let Some(first) = speedups.first() else {
         return Some("the patched program no longer launches it".into());
     };
-    if speedups.iter().all(|&speedup| speedup <= 1.0) {
+    // A small gain is believed only where the two measurements agree on it.
+    let is_borne_out =
+        |speedup: f64| speedup >= WORTHWHILE_SPEEDUP || speedup - 1.0 >= (replayed - 1.0) / 2.0;
+    if !speedups.iter().any(|&speedup| speedup > price && is_borne_out(speedup)) {
         return Some(format!("its best variant gives {first:.2}x in the program itself"));
     }
     let slowed = speedups.iter().find(|&&speedup| speedup < LEAST_SPEEDUP)?;
@@ -113,6 +127,13 @@ mod tests {
         let weighed =
             weigh(&[(part(0, 3.0), results(&[3.0, 4.0, 5.0])), (part(1, 1.0), results(&[1.0, 0.9]))]);
         assert_eq!(weighed, results(&[2.0]));
+    }
+
+    #[test]
+    fn the_program_must_bear_out_the_gain_and_pay_for_the_lines() {
+        let stands = |in_program, replayed, price| loss_in_program(&[in_program], replayed, price).is_none();
+        assert!(stands(1.015, 1.025, 1.004) && stands(1.05, 1.3, 1.03));
+        assert!(!stands(1.01, 1.11, 1.004) && !stands(1.025, 1.05, 1.03));
     }
 
     #[test]

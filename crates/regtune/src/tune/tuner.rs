@@ -20,6 +20,8 @@ pub struct Options {
     pub levers: Vec<&'static dyn Lever>,
     /// The error that levers which change rounding may cause.
     pub tolerance: Option<f64>,
+    /// Fast paths may hold for the very arguments of this run alone.
+    pub builds_in_values: bool,
     pub budget: Duration,
     /// Instead of tuning, race each kernel this many times against copies of itself.
     pub against_itself: Option<u32>,

@@ -3,6 +3,7 @@
 
 use crate::support::{Run, Workspace, kernel, toolkit};
 use crate::{build_command, built, gpu_arch, variants};
+use regtune_core::tuning::write::header::{self, Helper};
 use serde_json::{Value, json};
 use std::fs;
 
@@ -28,7 +29,7 @@ fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
     let inputs: [&[&str]; 4] = [&[], &["1000", "7"], &["29", "1024"], &["1920000", "3"]];
     let expected = inputs.map(|arguments| checksums(&workspace, arguments));
     let arguments = format!(
-        "tune --json --kernel . --without unroll,usage-level --build '{}' --patch fast.patch -- ./app",
+        "tune --json --kernel . --without unroll,usage-level,divisors --exact-values --build '{}' --patch fast.patch -- ./app",
         build_command("")
     );
     let report = workspace.regtune(&arguments).run().json();
@@ -62,7 +63,7 @@ fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
         assert!(settings(name)["block"].is_null() && reason(of(name), "not_tried", "shape").contains(phrase));
     }
 
-    assert_eq!(settings("divides")["constants"], json!({ "divisor": "1024" }), "{:#}", of("divides"));
+    assert!(settings("divides")["constants"]["divisor"].is_string(), "{:#}", of("divides"));
     assert!(
         of("divides")["constants"]["general_path_speedup"].is_f64()
             && of("divides")["constants"]["speedup_without"].is_f64()
@@ -75,6 +76,43 @@ fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
         .succeeded();
     assert_eq!(inputs.map(|arguments| checksums(&workspace, arguments)), expected);
     workspace.assert_nothing_is_left_behind();
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_example_gets_a_patch_without_its_own_numbers_that_serves_other_sizes() {
+    let workspace = built(include_str!("../../../../examples/navier_stokes.cu"));
+    let sizes: [&[&str]; 2] = [&["3000", "5"], &["37", "5"]];
+    let expected = sizes.map(|arguments| checksums(&workspace, arguments));
+    let report = workspace.regtune("tune --json --budget 10s --patch fast.patch app.cu").run().json();
+    let guards = report["patch"].as_str().unwrap().lines().filter(|line| line.contains("return body("));
+    assert!(
+        guards.into_iter().all(|line| !line.contains("dx") && !line.contains("reynolds")),
+        "{}",
+        report["patch"]
+    );
+    assert!(report["gpu_time_basis"] == "program" && report["kernels"][0]["confirmed"] == true, "{report:#}");
+    workspace
+        .command("sh")
+        .args(["-c", &format!("git apply fast.patch && {}", build_command(""))])
+        .run()
+        .succeeded();
+    assert_eq!(sizes.map(|arguments| checksums(&workspace, arguments)), expected);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn prepared_divisors_give_the_bits_of_the_gpus_own_division() {
+    let workspace = Workspace::new();
+    workspace.write("helpers.cuh", header::text(&[Helper::IntegerDivisor, Helper::FloatDivisor].into()));
+    workspace.write("app.cu", include_str!("programs/divisions.cu"));
+    let printed = workspace
+        .command("sh")
+        .args(["-c", &format!("{} && ./app", build_command(""))])
+        .run()
+        .succeeded()
+        .stdout;
+    assert_eq!(printed, "0 wrong of 17179869184\n");
 }
 
 #[test]

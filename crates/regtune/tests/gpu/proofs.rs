@@ -73,7 +73,7 @@ macro_rules! cases {
         fn $name() {
             let program = Program::new(include_str!(concat!("programs/patches/", stringify!($name), ".cu")), $flags);
             program.assert_breaks_under(&$edits);
-            let report = program.tune("");
+            let report = program.tune("--exact-values");
             assert!(program.is_right_when_patched(), "{}", report["patch"].as_str().unwrap());
             assert!(!$gains || report["kernels"][0]["confirmed"] == true, "{}", report["kernels"][0]["reason"]);
         }
@@ -114,16 +114,23 @@ cases! {
 #[ignore = "needs a GPU"]
 fn other_arguments_are_not_credited_with_the_fast_paths_gain() {
     let program = Program::new(include_str!("programs/patches/constant_divisor.cu"), "");
-    let report = program.tune("--only constants");
+    let report = program.tune("--only constants --exact-values");
     let kernel = &report["kernels"][0];
     assert!(
         kernel["constants"]["general_path_speedup"].as_f64().unwrap()
             < kernel["speedup"].as_f64().unwrap() / 2.0
     );
     assert!(program.is_right_when_patched());
+    let report = program.tune("");
+    assert!(
+        report["kernels"][0]["confirmed"] == true && program.is_right_when_patched(),
+        "{}",
+        report["patch"]
+    );
+    eprintln!("{} {}", report["kernels"][0]["contributions"], report["kernels"][0]["advice"]);
     // Its launches count: the divisor is then no constant.
     assert!(
-        !program.tune("--only constants --also './app other'")["patch"]
+        !program.tune("--only constants --exact-values --also './app other'")["patch"]
             .as_str()
             .unwrap()
             .contains("m == 1024")
@@ -150,7 +157,11 @@ fn the_rules_alone_catch_a_wrong_patch() {
 #[test]
 #[ignore = "needs a GPU"]
 fn perturbed_data_alone_catch_a_wrong_patch() {
-    assert_caught_by("perturbed", include_str!("programs/patches/bench_then_check.cu"), "constants");
+    assert_caught_by(
+        "perturbed",
+        include_str!("programs/patches/bench_then_check.cu"),
+        "constants --exact-values",
+    );
 }
 
 #[test]

@@ -2,7 +2,6 @@
 
 use super::{Kind, Mention, SourceFile, Sources};
 use std::ops::Range;
-use std::sync::Arc;
 
 /// Of names that are defined by other names, and of brackets.
 const DEEPEST: usize = 16;
@@ -12,9 +11,11 @@ const OPERATORS: [&[&str]; 3] = [&["<"], &["+", "-"], &["*", "/"]];
 
 const INTEGER_WORDS: [&str; 6] = ["int", "unsigned", "long", "size_t", "uint", "uint32_t"];
 
-/// The value of `tokens` in `file`; for a `dim3`, its product. `files` are those that may define its names.
-pub fn constant_value(files: &[Arc<SourceFile>], file: &SourceFile, tokens: Range<usize>) -> Option<i64> {
-    Evaluation { sources: &Sources::new(files), depth: DEEPEST }.product(file, tokens)
+impl Sources<'_> {
+    /// The value of `tokens` in `file`; for a `dim3`, its product.
+    pub fn constant_value(&self, file: &SourceFile, tokens: Range<usize>) -> Option<i64> {
+        Evaluation { sources: self, depth: DEEPEST }.product(file, tokens)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -33,12 +34,7 @@ impl Evaluation<'_> {
     }
 
     fn expression(self, file: &SourceFile, tokens: Range<usize>) -> Option<i64> {
-        let mut outside_brackets = Vec::new();
-        let mut at = tokens.start;
-        while at < tokens.end {
-            outside_brackets.push(at);
-            at = file.partner(at).unwrap_or(at).max(at) + 1;
-        }
+        let outside_brackets: Vec<usize> = file.outside_brackets(tokens.clone()).collect();
         let last_of =
             |names: &[&str]| outside_brackets.iter().copied().rfind(|&at| names.contains(&file.word(at)));
         let Some(operator) = OPERATORS.into_iter().find_map(last_of) else {
@@ -147,11 +143,13 @@ fn number(word: &str) -> Option<i64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::sync::Arc;
 
     fn block(outside: &str, inside: &str, block: &str) -> Option<i64> {
         let text = format!("{outside}\nvoid run(int n) {{ {inside}; k<<<n, {block}>>>(n); }}");
         let file = Arc::new(SourceFile::new("k.cu".into(), text.as_bytes()));
-        constant_value(std::slice::from_ref(&file), &file, file.launch_sites("k")[0].block.clone())
+        Sources::new(std::slice::from_ref(&file))
+            .constant_value(&file, file.launch_sites("k")[0].block.clone())
     }
 
     #[test]

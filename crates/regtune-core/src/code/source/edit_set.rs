@@ -2,6 +2,7 @@
 
 use super::position::{self, Line, Offset};
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 /// A [`SourceFile`](super::SourceFile) makes small sets, and [`merge`](Self::merge) makes large ones.
@@ -18,6 +19,8 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct EditSet {
     edits: Vec<Edit>,
+    /// Headers that the edited files include, with all their new contents. They need not exist yet.
+    pub whole_files: BTreeMap<PathBuf, Vec<u8>>,
 }
 
 /// Two edits replace the same text, one lies within text that the other replaces, or two wrappers cross.
@@ -78,7 +81,7 @@ enum Turn {
 impl EditSet {
     /// For edits that cannot overlap, by the way in which they were made.
     pub(super) fn of_disjoint(edits: Vec<Edit>) -> Self {
-        Self { edits }
+        Self { edits, whole_files: BTreeMap::new() }
     }
 
     /// All the sets in one, in their order.
@@ -99,6 +102,7 @@ impl EditSet {
             }
         }
         self.edits.append(&mut other.edits);
+        self.whole_files.append(&mut other.whole_files);
         Ok(())
     }
 
@@ -112,6 +116,27 @@ impl EditSet {
 
     pub fn changes(&self, path: &Path) -> bool {
         self.edits.iter().any(|edit| edit.path == path)
+    }
+
+    /// About as many lines as a diff would show as added.
+    pub fn added_lines(&self) -> usize {
+        let mut touched = BTreeSet::new();
+        let mut new = 0;
+        for edit in &self.edits {
+            let texts = match &edit.change {
+                Change::Wrap { opening, closing } => vec![opening, closing],
+                Change::Replace(text)
+                | Change::Insert(text)
+                | Change::Prefix(text)
+                | Change::Suffix(text) => vec![text],
+            };
+            new += texts.iter().map(|text| text.matches('\n').count()).sum::<usize>();
+            if !texts[0].is_empty() && !texts[0].starts_with('\n') && !texts[0].ends_with('\n') {
+                touched.insert((&edit.path, edit.line));
+            }
+        }
+        let whole = self.whole_files.values().flatten().filter(|&&byte| byte == b'\n').count();
+        new + touched.len() + whole
     }
 
     /// Those of one file, in the order of the new text.

@@ -1,7 +1,7 @@
 //! Makes the edits of one file, and writes them out.
 
 use super::edit_set::{Change, Edit, EditSet};
-use super::{Definition, Offset, SourceFile};
+use super::{Definition, Kind, Offset, Overlap, SourceFile};
 use std::ops::Range;
 
 const BLANKS: [char; 2] = [' ', '\t'];
@@ -87,6 +87,40 @@ impl SourceFile {
         edits.extend(self.close_gap(self.gap_before(tokens.start)));
         edits.extend(self.close_gap(span.end..self.text.len() - rest.len()));
         EditSet::of_disjoint(edits)
+    }
+
+    /// Puts statements before another, in braces where the two would otherwise be parted. If the last
+    /// line ends with `else`, the old statement becomes its branch.
+    pub fn precede_statement(&self, statement: Range<usize>, lines: &[String]) -> Result<EditSet, Overlap> {
+        let (start, step) = (statement.start, self.indent_step());
+        let before = (0..start).rfind(|&at| self.tokens[at].kind != Kind::Directive).unwrap_or(0);
+        let follows_pragma = (before..start).any(|at| self.directive_name(at) == "pragma");
+        // A jump may not pass a declaration.
+        let has_jumps = self
+            .definition_around(start)
+            .is_none_or(|own| self.words(own.body.clone()).any(|word| matches!(word, "goto" | "case")));
+        let is_in_block = matches!(self.word(before), ";" | "{" | "}");
+        let needs_braces = !is_in_block || follows_pragma || has_jumps;
+        if !self.starts_line(start) {
+            let text = lines.iter().map(|line| line.trim_start()).collect::<Vec<_>>().join(" ");
+            return Ok(match needs_braces {
+                true => self.wrap(statement, format!("{{ {text} "), " }"),
+                false => self.prefix(start, format!("{text} ")),
+            });
+        }
+        let branch = if lines.last().is_some_and(|last| last.ends_with("else")) { step } else { "" };
+        let text_at = |indent: &str| format!("{}\n{indent}{branch}", lines.join(&format!("\n{indent}")));
+        let indent = self.indent(start);
+        if !needs_braces {
+            return Ok(self.prefix(start, text_at(indent)));
+        }
+        if before + 1 == start && matches!(self.word(before), ")" | "else" | "do") {
+            let closing = format!("\n{}}}", self.indent(self.partner(before).unwrap_or(before)));
+            let edits = [self.suffix(before, " {"), self.wrap(statement, text_at(indent), closing)];
+            return EditSet::merged(edits);
+        }
+        let inner = format!("{indent}{step}");
+        Ok(self.wrap(statement, format!("{{\n{inner}{}", text_at(&inner)), format!("\n{indent}}}")))
     }
 
     /// Puts whole lines first in a function's body, before any wrapper of the body.

@@ -19,7 +19,6 @@ mod tokens;
 mod tree;
 mod variables;
 
-pub use constant::constant_value;
 pub use definition::{Definition, Parameter, Signature, TemplateParameter};
 pub use edit_set::{EditSet, Overlap};
 pub use launch::LaunchSite;
@@ -87,6 +86,27 @@ impl SourceFile {
 
     pub fn words(&self, tokens: Range<usize>) -> impl Iterator<Item = &str> {
         tokens.map(|token| self.word(token))
+    }
+
+    /// Whether two runs of tokens, each in this file, are the same words.
+    pub fn is_same_text(&self, first: Range<usize>, second: Range<usize>) -> bool {
+        self.words(first).eq(self.words(second))
+    }
+
+    /// Without any parentheses around all of it.
+    pub fn unbracketed(&self, mut tokens: Range<usize>) -> Range<usize> {
+        while self.word(tokens.start) == "("
+            && self.partner(tokens.start).is_some_and(|end| end + 1 == tokens.end)
+        {
+            tokens = tokens.start + 1..tokens.end - 1;
+        }
+        tokens
+    }
+
+    /// The tokens that stand in no bracket of the run. Of a pair of brackets, the opening one.
+    pub fn outside_brackets(&self, tokens: Range<usize>) -> impl Iterator<Item = usize> {
+        let next = |&at: &usize| Some(self.partner(at).unwrap_or(at).max(at) + 1);
+        std::iter::successors(Some(tokens.start), next).take_while(move |&at| at < tokens.end)
     }
 
     /// The word before a token; empty at the start.

@@ -1,6 +1,6 @@
 //! What a name may mean, by all the files of a translation unit together.
 
-use super::{Kind, Macro, Mention, SourceFile};
+use super::{Definition, Kind, Macro, Mention, SourceFile};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
@@ -102,6 +102,40 @@ impl<'a> Sources<'a> {
             included = includers;
         }
         false
+    }
+
+    /// Whether a parameter or a local variable of the function keeps its value from the token `since` on.
+    pub fn stays_unchanged(
+        &self,
+        file: &SourceFile,
+        function: &Definition,
+        name: &str,
+        since: usize,
+    ) -> bool {
+        let is_set_by_macro = self.macros_in(file, function.body.clone()).iter().any(|own| {
+            own.body().any(|at| own.text.word(at) == name && own.text.mention(at) != Mention::Read)
+        });
+        // A lambda that is written earlier may run later.
+        let first_lambda = function.body.clone().find(|&at| file.word(at) == "[" && file.word(at + 1) == "&");
+        let is_harmless = |at: usize| {
+            let is_late = at >= since || first_lambda.is_some_and(|own| own < at);
+            match file.mention(at) {
+                Mention::Member => true,
+                Mention::Declared => at < since && file.word_before(at) != "&",
+                Mention::Addressed(_) => false,
+                Mention::Changed => !is_late && file.word_before(at) != "=",
+                Mention::Passed(callee) => !is_late || !self.may_change_arguments(callee),
+                Mention::Read => !is_late || !file.calls_method(at),
+            }
+        };
+        let mentions = (function.parameter_list.start..function.body.end).filter(|&at| file.word(at) == name);
+        !is_set_by_macro && mentions.into_iter().all(is_harmless)
+    }
+
+    /// Whether only the GPU runs the function.
+    pub fn is_device_only(&self, file: &SourceFile, function: &Definition) -> bool {
+        let has = |words: &[&str]| self.may_expand_to(file, function.head.clone(), words);
+        has(&["__device__", "__global__"]) && !has(&["__host__"])
     }
 
     /// Whether a call of `callee` may change a variable that it is given. One that is not known may.

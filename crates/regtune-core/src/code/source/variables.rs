@@ -67,7 +67,7 @@ impl SourceFile {
     }
 
     /// The name of its type, where a local variable is declared.
-    fn type_of(&self, name: usize) -> Option<usize> {
+    pub fn type_of(&self, name: usize) -> Option<usize> {
         let function = self.definition_around(name)?;
         if !function.body.contains(&name) || !self.is_declared(name) {
             return None;
@@ -238,6 +238,12 @@ impl SourceFile {
     /// For the text of a macro.
     pub(super) fn may_assign(&self) -> bool {
         ASSIGNMENTS.iter().chain(&["&", "cin"]).any(|word| self.has_word(word))
+    }
+
+    /// As in `name.part.clear()`.
+    pub(super) fn calls_method(&self, name: usize) -> bool {
+        let fields = (name + 1..).step_by(2).take_while(|&at| self.word(at) == ".").count();
+        fields > 0 && self.word(name + 2 * fields + 1) == "("
     }
 
     pub fn is_enumerator(&self, token: usize) -> bool {

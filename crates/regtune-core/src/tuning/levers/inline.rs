@@ -2,7 +2,7 @@
 //! are inlined several times. A function on which its author wrote either is left alone.
 
 use crate::code::ptx::lines::Location;
-use crate::code::source::{Definition, Line};
+use crate::code::source::Line;
 use crate::tuning::rules::templates;
 use crate::tuning::write::conditions;
 use crate::tuning::{Choice, Edit, Hindrance, Info, Kernel, Lever, Offer, Plan, Settings, Stage};
@@ -77,11 +77,13 @@ impl Lever for Inline {
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
-        let (source, condition) = (kernel.source?, conditions::on_measured_gpu(kernel));
+        let source = kernel.source?;
         for choice in choices {
             let Choice::Function { at: (file, line), forced, .. } = choice else { continue };
             let file = &source.numbered[file];
-            let Some(Definition { head, .. }) = file.definition_at_line(Line(*line)) else { continue };
+            let Some(definition) = file.definition_at_line(Line(*line)) else { continue };
+            let (condition, head) =
+                (conditions::for_code(kernel, plan, file, Some(&definition)), definition.head);
             let old = ["__forceinline__", "__noinline__", "__inline__", "inline"];
             // __forceinline__ includes `inline`, which a function in a header must keep.
             let was_inline = conditions::attributes(file, &head, &old)
@@ -95,7 +97,9 @@ impl Lever for Inline {
                 "__noinline__"
             };
             // A file that is compiled twice can have a kernel in each build that asks for this.
-            plan.edit(conditions::replace_attribute(file, &head, &old, Some(new), &condition)?.once())?;
+            plan.edit(
+                conditions::replace_attribute(file, &head, &old, Some(new), condition.as_deref())?.once(),
+            )?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 mod carveout;
 mod constants;
+mod divisors;
 mod inline;
 pub mod registers;
 mod restrict;
@@ -14,6 +15,7 @@ mod usage_level;
 
 pub use carveout::Carveout;
 pub use constants::Constants;
+pub use divisors::Divisors;
 pub use inline::Inline;
 pub use registers::Registers;
 pub use restrict::Restrict;
@@ -35,6 +37,7 @@ pub static LEVERS: &[&dyn Lever] = &[
     &Shape,
     &Restrict,
     &Constants,
+    &Divisors,
     &Unroll,
     &Inline,
     &Reciprocals,

@@ -14,7 +14,7 @@ use crate::tuning::kernel::Usage;
 use crate::tuning::language::limits_in;
 use crate::tuning::rules::templates;
 use crate::tuning::write::head::NewLimit;
-use crate::tuning::write::{LIMIT_ASSUMPTION, conditions};
+use crate::tuning::write::{FEW_THREADS, conditions};
 use crate::tuning::{
     Assembly, Choice, Hindrance, Info, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, Stage,
 };
@@ -60,8 +60,14 @@ impl Lever for Registers {
             return Err(reason.into());
         }
         let condition = match limit {
-            Limit::MaxRegisters(_) => conditions::since_toolkit(&conditions::on_measured_gpu(kernel), 12, 4),
-            _ => conditions::on_measured_gpu(kernel),
+            Limit::MaxRegisters(_) => {
+                Some(conditions::since_toolkit(&conditions::on_measured_gpu(kernel), 12, 4))
+            }
+            _ if !is_second && needs_no_guard(kernel, limit) => {
+                plan.note(conditions::ON_EVERY_GPU);
+                None
+            }
+            _ => Some(conditions::on_measured_gpu(kernel)),
         };
         let attribute = match limit {
             Limit::LaunchBounds { threads, min_blocks } => {
@@ -75,12 +81,12 @@ impl Lever for Registers {
             && !fits(limit, kernel.most_threads, kernel.limits)
         {
             let regrouped = plan.settings.block().map_or(0, |block| block.volume() as u32);
-            plan.assume(format!(
-                "{LIMIT_ASSUMPTION} blocks of at most {} threads.",
-                kernel.needed_threads().max(regrouped)
-            ));
+            let blocks = format!("{FEW_THREADS} {} threads", kernel.needed_threads().max(regrouped));
+            // Bounds say that themselves.
+            let in_comment = matches!(limit, Limit::MaxRegisters(_)).then(|| blocks.clone());
+            plan.add_assumption(format!("The register limit assumes {blocks}."), in_comment);
         }
-        remove_spilling(source, &condition, plan)?;
+        remove_spilling(source, condition.as_deref(), plan)?;
         plan.head.limit = Some(NewLimit { attribute, condition });
         Ok(())
     }
@@ -139,6 +145,27 @@ fn fits(limit: Limit, threads: u32, limits: &Limits) -> bool {
     }
 }
 
+/// Whether they are bounds that every GPU can meet, and that take no block away on any.
+fn needs_no_guard(kernel: &Kernel, limit: Limit) -> bool {
+    /// The least that a multiprocessor of any GPU holds. The compiler warns of more.
+    const RESIDENT_THREADS: u32 = 1024;
+    const RESIDENT_BLOCKS: u32 = 16;
+    let (Limit::LaunchBounds { threads, min_blocks }, Ok(source)) = (limit, kernel.source) else {
+        return false;
+    };
+    let allows_every_block = match kernel.declared_threads() {
+        Some(_) => true,
+        None => threads == kernel.limits.max_threads_per_block || kernel.rules.largest_block.is_some(),
+    };
+    conditions::may_apply_everywhere(kernel)
+        && allows_every_block
+        && !kernel.rules.hidden.bounds_may_differ
+        && !kernel.rules.has_unmeasured_instances
+        && !source.was_tuned()
+        && threads * min_blocks <= RESIDENT_THREADS
+        && min_blocks <= RESIDENT_BLOCKS
+}
+
 /// Why the limit cannot be given to the kernel itself.
 fn obstacle(kernel: &Kernel, limit: Limit) -> Option<&'static str> {
     let is_bounds = matches!(limit, Limit::LaunchBounds { .. });
@@ -193,7 +220,10 @@ fn written_bounds(kernel: &Kernel, [threads, min_blocks]: [u32; 2], is_measured:
         kernel.declared_threads() != Some(threads) || kernel.source.is_ok_and(KernelSource::was_tuned);
     let threads = match declared.first() {
         None => threads.to_string(),
-        Some(own) if is_widened => format!("(({own}) > {threads} ? ({own}) : {threads})"),
+        Some(own) if is_widened => match own.parse::<u32>() {
+            Ok(number) => number.max(threads).to_string(),
+            Err(_) => format!("(({own}) > {threads} ? ({own}) : {threads})"),
+        },
         Some(own) => (*own).into(),
     };
     let mut arguments = vec![threads, min_blocks.to_string()];
@@ -204,11 +234,14 @@ fn written_bounds(kernel: &Kernel, [threads, min_blocks]: [u32; 2], is_measured:
         }
     }
     arguments.extend(declared.iter().skip(2).map(|own| (*own).into()));
+    if arguments.len() == 2 && arguments[1] == "0" {
+        arguments.pop();
+    }
     format!("__launch_bounds__({})", arguments.join(", "))
 }
 
 /// Spilling to shared memory was chosen for the old limit.
-fn remove_spilling(source: &KernelSource, condition: &str, plan: &mut Plan) -> Result<(), Hindrance> {
+fn remove_spilling(source: &KernelSource, condition: Option<&str>, plan: &mut Plan) -> Result<(), Hindrance> {
     let KernelSource { file, definition, .. } = source;
     let is_pragma = |word: &str| word.starts_with('"') && word.contains("enable_smem_spilling");
     for pragma in definition.body.clone().filter(|&token| is_pragma(file.word(token))) {
@@ -233,9 +266,11 @@ pub fn bounds(limit: Limit) -> Bounds {
     match limit {
         Limit::Removed => Bounds::default(),
         Limit::MaxRegisters(registers) => Bounds { max_registers: Some(registers), ..Bounds::default() },
-        Limit::LaunchBounds { threads, min_blocks } => {
-            Bounds { max_threads: Some(threads), min_blocks: Some(min_blocks), ..Bounds::default() }
-        }
+        Limit::LaunchBounds { threads, min_blocks } => Bounds {
+            max_threads: Some(threads),
+            min_blocks: Some(min_blocks).filter(|&own| own > 0),
+            ..Bounds::default()
+        },
     }
 }
 

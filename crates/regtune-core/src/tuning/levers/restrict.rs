@@ -48,7 +48,7 @@ impl Lever for Restrict {
             return Ok(());
         }
         match check_at_launch(kernel)? {
-            None => plan.assume(ASSUMPTION),
+            None => plan.assume(ASSUMPTION, "no overlapping buffers"),
             Some(_) if !plan.settings.uses(&SecondKernel) => {
                 return Err("its arguments may overlap in another run".into());
             }

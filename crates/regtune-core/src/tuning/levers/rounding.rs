@@ -83,7 +83,10 @@ fn offer(lever: &'static dyn Lever, kernel: &Kernel, edits: Edits) -> Offer {
 }
 
 fn write(kernel: &Kernel, plan: &mut Plan, edits: Edits) -> Result<(), Hindrance> {
-    plan.assume("Its results are rounded differently from the plain formulas'.");
+    plan.assume(
+        "Its results are rounded differently from the plain formulas'.",
+        "that results may be rounded differently",
+    );
     plan.edit(EditSet::merged(edits(kernel, kernel.source?))?)
 }
 

@@ -13,7 +13,7 @@ impl Lever for SecondKernel {
     fn info(&self) -> &'static Info {
         &const {
             Info {
-                price: 1.04,
+                price: 1.02,
                 has_gain: false,
                 languages: &[Language::Cuda],
                 ..Info::new("second-kernel", "second_kernel", Stage::Launch)

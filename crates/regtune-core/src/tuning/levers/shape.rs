@@ -3,14 +3,16 @@
 //! The PTX must show that threads see their block only through their global index. The launch
 //! then keeps every thread that it had: it regroups them if they divide evenly, adds threads only
 //! where the kernel's own bounds check sends those away, and otherwise stays as it is. So it is
-//! right for every problem size.
+//! right for every problem size. `write/resize` edits the block where it is written, if it can, and
+//! `write/launch` regroups it at run time otherwise.
 
+use crate::code::ptx::Bounds;
 use crate::code::ptx::facts::Dimension;
 use crate::hardware::shape::Dim3;
 use crate::measure::capture::Recording;
 use crate::tuning::launch::Regrouping;
 use crate::tuning::write::head::ALWAYS_FITTING_THREADS;
-use crate::tuning::write::launch;
+use crate::tuning::write::{conditions, launch, resize};
 use crate::tuning::{Choice, Edit, Hindrance, Info, Kernel, Lever, Limit, Offer, Plan, Settings, Stage};
 
 const MOST_DEPTH: u32 = 64;
@@ -19,7 +21,7 @@ pub struct Shape;
 
 impl Lever for Shape {
     fn info(&self) -> &'static Info {
-        &const { Info { price: 1.02, ..Info::new("shape", "block", Stage::Launch) } }
+        &const { Info::new("shape", "block", Stage::Launch) }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
@@ -41,7 +43,18 @@ impl Lever for Shape {
             }
             Settings::from_iter(edits)
         };
-        Offer::new(blocks.into_iter().map(choice))
+        // With bounds that promise it on every GPU, a large block can be written where the old one stands.
+        let promised = |&block: &Dim3| {
+            let threads = block.volume() as u32;
+            let bounds = Limit::LaunchBounds { threads: threads.max(kernel.needed_threads()), min_blocks: 0 };
+            let is_of_use = !fits_unaided(kernel, block)
+                && kernel.entry().bounds == Bounds::default()
+                && conditions::may_apply_everywhere(kernel)
+                && !kernel.rules.hidden.limit
+                && resize::is_possible(kernel, &dimensions, block);
+            is_of_use.then(|| Settings::from_iter([Edit::new(&Self, Choice::Block(block)), bounds.into()]))
+        };
+        Offer::new(blocks.iter().copied().map(choice).chain(blocks.iter().filter_map(promised)))
             .hindered(launch::hindrance(kernel))
             .hindered(kernel.rules.switches.hidden_use_of_block())
     }
@@ -51,13 +64,27 @@ impl Lever for Shape {
             return Err(Hindrance(reason));
         }
         let dimensions = dimensions(kernel)?;
-        plan.launch.regrouping = choices[0].block().map(|block| regrouping(kernel, &dimensions, block));
+        let block = choices[0].block().ok_or("it is no block")?;
+        plan.launch.regrouping = Some(regrouping(kernel, &dimensions, block));
+        let has_bounds = plan.head.limit.as_ref().is_some_and(|own| own.condition.is_none())
+            || kernel.declared_threads() >= Some(block.volume() as u32)
+                && !kernel.rules.hidden.bounds_may_differ;
+        if conditions::may_apply_everywhere(kernel) && (has_bounds || fits_unaided(kernel, block)) {
+            plan.resizable = Some(dimensions);
+        }
         Ok(())
     }
 
     fn describe(&self, choice: &Choice) -> String {
         choice.block().map_or(String::new(), |block| format!("block {block}"))
     }
+}
+
+/// Whether it launches wherever the present block does, in any build on any GPU.
+fn fits_unaided(kernel: &Kernel, block: Dim3) -> bool {
+    let may_have_bounds = kernel.entry().bounds.max_threads.is_some() || kernel.rules.hidden.limit;
+    block.volume() <= kernel.recording.shape.block.volume()
+        || block.volume() <= ALWAYS_FITTING_THREADS.into() && !may_have_bounds
 }
 
 /// What holds for every instance, that the edit reaches.

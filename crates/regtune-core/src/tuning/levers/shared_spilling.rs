@@ -30,7 +30,7 @@ impl Lever for SharedSpilling {
         let is_tight = |choice: &Settings| match choice.limit() {
             Some(Limit::LaunchBounds { threads, min_blocks }) => {
                 let cap = register_cap(kernel.limits, &Block { threads, ..Block::default() }, min_blocks);
-                cap.is_some_and(|cap| cap < kernel.usage.block.registers)
+                cap.is_some_and(|cap| cap <= kernel.usage.block.registers)
             }
             _ => false,
         };

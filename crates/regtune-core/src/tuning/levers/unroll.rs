@@ -59,11 +59,7 @@ impl Lever for Unroll {
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
-        let (source, mut condition) = (kernel.source?, conditions::on_measured_gpu(kernel));
-        let is_measured = templates::write_in_kernel(kernel, plan)?;
-        if is_measured.is_some() {
-            condition += " && defined(__NVCC_DIAG_PRAGMA_SUPPORT__)";
-        }
+        let (source, is_measured) = (kernel.source?, templates::write_in_kernel(kernel, plan)?);
         for choice in choices {
             let Choice::Loop { at: (file, line), factor, .. } = choice else { continue };
             let file = &source.numbered[file];
@@ -71,6 +67,12 @@ impl Lever for Unroll {
             let old = Some(keyword - 1).filter(|&token| {
                 file.directive_name(token) == "pragma" && file.word(token).contains("unroll")
             });
+            let condition = match is_measured {
+                Some(_) => {
+                    Some(conditions::on_measured_gpu(kernel) + " && defined(__NVCC_DIAG_PRAGMA_SUPPORT__)")
+                }
+                None => conditions::for_code(kernel, plan, file, file.definition_around(keyword)),
+            };
             let pragma = match &is_measured {
                 None => format!("#pragma unroll {factor}"),
                 // nvcc ignores a factor of 0, with a warning.
@@ -82,7 +84,7 @@ impl Lever for Unroll {
                 }
             };
             let lines = conditions::either(
-                &condition,
+                condition.as_deref(),
                 file.indent(old.unwrap_or(keyword)),
                 Some(&pragma),
                 old.map(|token| file.word(token)),

@@ -3,6 +3,7 @@
 use crate::code::ptx::Function;
 use crate::code::source::{Macro, Sources};
 use crate::tuning::KernelSource;
+use crate::tuning::write::conditions::attributes;
 use crate::tuning::write::head::LIMIT_ATTRIBUTES;
 
 const OWN_NAME: [&str; 3] = ["__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"];
@@ -11,6 +12,8 @@ const OWN_NAME: [&str; 3] = ["__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"];
 pub struct Hidden {
     /// Its author may have given it a register limit that a patch cannot replace.
     pub limit: bool,
+    /// The bounds that it has here may be others, or none, in another build.
+    pub bounds_may_differ: bool,
     /// Another build may give it more or fewer parameters.
     pub parameters: bool,
     /// Its body asks for its own name, directly or not.
@@ -26,8 +29,15 @@ impl Hidden {
         let is_limited = entry.bounds.max_threads.is_some() || entry.bounds.max_registers.is_some();
         let declarations =
             source.declarations().filter(|(.., is_own)| *is_own).map(|(file, own, _)| (file, own.head));
-        let mut heads = [(&**file, definition.head.clone())].into_iter().chain(declarations);
-        let limit = heads.any(|(file, head)| {
+        let heads: Vec<_> = [(&**file, definition.head.clone())].into_iter().chain(declarations).collect();
+        let bounds_may_differ = heads.iter().any(|(file, head)| {
+            let is_chosen = |at: usize| file.condition_depth(at) != file.condition_depth(head.end);
+            attributes(file, head, &LIMIT_ATTRIBUTES).into_iter().any(|own| {
+                let threads = file.split_at_commas(own.start + 2..own.end - 1, false).into_iter().next();
+                is_chosen(own.start) || threads.and_then(|own| sources.constant_value(file, own)).is_none()
+            })
+        });
+        let limit = heads.into_iter().any(|(file, head)| {
             let is_written = file.words(head.clone()).any(|word| LIMIT_ATTRIBUTES.contains(&word));
             let is_switched_off = is_written && !is_limited && !source.was_tuned();
             is_switched_off
@@ -36,6 +46,7 @@ impl Hidden {
         });
         Self {
             limit,
+            bounds_may_differ: bounds_may_differ || limit,
             parameters: sources
                 .macros_in(file, definition.parameter_list.clone())
                 .into_iter()

@@ -2,9 +2,7 @@
 
 use crate::code::names;
 use crate::code::ptx::Facts;
-use crate::code::source::{
-    Definition, LaunchSite, Mention, SourceFile, Sources, constant_value, looks_like_macro,
-};
+use crate::code::source::{Definition, LaunchSite, Mention, SourceFile, Sources, looks_like_macro};
 use crate::tuning::KernelSource;
 
 /// These change a setting of the kernel, and neither launch it nor ask about it.
@@ -82,7 +80,7 @@ impl<'a> Uses<'a> {
                 self.sites.push((file, sites.remove(index)));
             } else if SETTERS.contains(&file.callee_around(token)) {
                 self.configured.get_or_insert(file.place(token));
-            } else if !file.callee_around(token).starts_with("runs_tuned_code") {
+            } else if !is_asked_by_helper(file, token) {
                 self.pass_on(file.place(token));
             }
         }
@@ -97,8 +95,9 @@ impl<'a> Uses<'a> {
         if self.unknown_launch.is_some() {
             return None;
         }
+        let sources = Sources::new(&source.files);
         let threads = |(file, site): &(&SourceFile, LaunchSite)| {
-            u32::try_from(constant_value(&source.files, file, site.block.clone())?).ok()
+            u32::try_from(sources.constant_value(file, site.block.clone())?).ok()
         };
         self.sites.iter().map(threads).collect::<Option<Vec<u32>>>()?.into_iter().max()
     }
@@ -107,6 +106,12 @@ impl<'a> Uses<'a> {
     pub fn editable_sites(&self) -> impl Iterator<Item = &(&'a SourceFile, LaunchSite)> {
         self.sites.iter().filter(|(_, site)| site.statement.is_some())
     }
+}
+
+/// An earlier patch may ask which code the GPU has for it.
+fn is_asked_by_helper(file: &SourceFile, token: usize) -> bool {
+    let callee = file.callee_around(token);
+    callee.starts_with("runs_tuned_code") || callee == "regroup" && file.has_word("regtune")
 }
 
 fn may_run_on_device(sources: &Sources, file: &SourceFile, token: usize) -> bool {

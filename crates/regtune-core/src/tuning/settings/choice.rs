@@ -31,6 +31,11 @@ pub enum Choice {
         function: String,
         forced: bool,
     },
+    /// An expression as the kernel writes it, and what the edit takes it for: `p.n`, "a multiple of 256".
+    Term {
+        term: String,
+        taken_as: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -39,6 +44,7 @@ pub enum Limit {
     /// No bounds and no `-maxrregcount`.
     Removed,
     MaxRegisters(u32),
+    /// With 0 blocks, the compiler chooses as it does without bounds.
     LaunchBounds {
         threads: u32,
         min_blocks: u32,

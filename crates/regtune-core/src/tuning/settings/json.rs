@@ -35,6 +35,7 @@ fn named_value(choice: &Choice) -> Option<(String, Value)> {
     match choice {
         Choice::Argument { name, literal, .. } => Some((name.clone(), json!(literal))),
         Choice::Loop { place, factor, .. } => Some((place.clone(), json!(factor))),
+        Choice::Term { term, taken_as } => Some((term.clone(), json!(taken_as))),
         Choice::Function { function, forced, .. } => Some((function.clone(), json!(forced))),
         _ => None,
     }
@@ -74,6 +75,10 @@ fn edits_under(key: &str, value: Value) -> serde_json::Result<Vec<Edit>> {
 fn choices_in(value: Value) -> serde_json::Result<Vec<Choice>> {
     let at = Default::default();
     let named = |(name, value)| match value {
+        // Numbers are written as C++ has them, and all else in words.
+        Value::String(taken_as) if taken_as.starts_with(char::is_alphabetic) => {
+            Ok(Choice::Term { term: name, taken_as })
+        }
         Value::String(literal) => Ok(Choice::Argument { parameter: 0, name, value: 0, literal }),
         Value::Bool(forced) => Ok(Choice::Function { at, function: name, forced }),
         factor => Ok(Choice::Loop { at, place: name, factor: serde_json::from_value(factor)? }),

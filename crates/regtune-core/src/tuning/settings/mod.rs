@@ -107,7 +107,7 @@ impl Settings {
             (combined.limit(), combined.block())
         {
             let larger = threads.max(block.volume() as u32);
-            let min_blocks = (threads * min_blocks / larger).max(1);
+            let min_blocks = (threads * min_blocks / larger).max(min_blocks.min(1));
             combined.0.remove(&old.into());
             combined.0.insert(Limit::LaunchBounds { threads: larger, min_blocks }.into());
         }
@@ -135,7 +135,7 @@ impl Settings {
         !self.any(|lever| !lever.is_general)
     }
 
-    /// What all its levers must gain together to be preferred to none.
+    /// What all its levers must gain together to be preferred to none, whatever their lines.
     pub fn price(&self) -> f64 {
         self.levers().into_iter().map(|lever| lever.info().price).product()
     }

@@ -1,26 +1,24 @@
 //! Writes a launch map at a kernel's launch sites.
 //!
-//! Host code is compiled once for all architectures. So these edits ask which code the GPU runs, and
-//! switch together with the edits that `__CUDA_ARCH__` guards.
+//! Host code is compiled once for all architectures. So unless a new block is safe on all, these edits
+//! ask which code the GPU runs, and switch together with the edits that `__CUDA_ARCH__` guards.
 
+use super::conditions::ON_EVERY_GPU;
 use super::head::ALWAYS_FITTING_THREADS;
+use super::header::{Call, Helper};
+use super::resize::{self, Resize};
 use crate::code::ptx::facts::Extent;
 use crate::code::source::{EditSet, LaunchSite, SourceFile};
 use crate::hardware::shape::Dim3;
 use crate::tuning::launch::{LaunchMap, Regrouping};
 use crate::tuning::rules::templates::{self, AtSite};
-use crate::tuning::{Hindrance, Kernel};
+use crate::tuning::{Hindrance, Kernel, Plan};
 use std::ops::Range;
 
-/// Each is added to a file that calls it, unless an earlier patch brought it.
-pub const HELPERS: [(&str, &str); 3] = [
-    ("runs_tuned_code", include_str!("helpers/runs_tuned_code.cuh")),
-    ("regroup_threads", include_str!("helpers/regroup_threads.cuh")),
-    ("lie_apart", include_str!("helpers/lie_apart.cuh")),
-];
-
-/// The sites that may launch a measured instance, and can be edited.
-fn sites<'a>(kernel: &'a Kernel) -> impl Iterator<Item = (&'a SourceFile, &'a LaunchSite, Option<String>)> {
+/// The sites that may launch a measured instance, and can be edited. Some do so only under a condition.
+pub(super) fn sites<'a>(
+    kernel: &'a Kernel,
+) -> impl Iterator<Item = (&'a SourceFile, &'a LaunchSite, Option<String>)> {
     kernel.rules.uses.editable_sites().filter_map(|(file, site)| {
         match templates::at_site(kernel, file, site) {
             AtSite::Measured => Some((*file, site, None)),
@@ -60,99 +58,128 @@ pub fn can_repeat_argument(kernel: &Kernel, parameter: Option<usize>) -> bool {
         })
 }
 
-pub fn edits(kernel: &Kernel, launch: &LaunchMap) -> Result<EditSet, Hindrance> {
-    let mut edits = EditSet::default();
-    if *launch == LaunchMap::default() {
-        return Ok(edits);
+pub fn write(kernel: &Kernel, plan: &mut Plan) -> Result<(), Hindrance> {
+    let launch = plan.launch.clone();
+    if launch == LaunchMap::default() {
+        return Ok(());
     }
     if let Some(reason) = hindrance(kernel) {
         return Err(Hindrance(reason));
     }
-    for (file, site, is_measured) in sites(kernel) {
-        let mut writer = SiteWriter { kernel, file, site, lines: Vec::new(), moved: Vec::new() };
-        writer.write(launch, is_measured)?;
-        edits.merge(writer.finish()?)?;
+    let only_regroups = launch == LaunchMap { regrouping: launch.regrouping, ..LaunchMap::default() };
+    let in_place = plan.resizable.zip(launch.regrouping).filter(|_| only_regroups);
+    for (index, (file, site, is_measured)) in sites(kernel).enumerate() {
+        let resize = match (in_place, &is_measured) {
+            (Some((dimensions, regrouping)), None) => {
+                resize::at_site(kernel, file, site, &dimensions, regrouping.to)
+            }
+            _ => Resize::AtRunTime,
+        };
+        match resize {
+            Resize::OtherBlock => {}
+            Resize::InPlace(changes) => {
+                plan.resizes.extend(changes);
+                plan.note(ON_EVERY_GPU);
+            }
+            Resize::AtRunTime => {
+                let mut writer = SiteWriter::new(kernel, file, site, index);
+                writer.write(&launch, is_measured)?;
+                writer.finish(plan)?;
+            }
+        }
     }
-    Ok(edits)
+    Ok(())
 }
 
 struct SiteWriter<'a> {
     kernel: &'a Kernel<'a>,
     file: &'a SourceFile,
     site: &'a LaunchSite,
+    /// Tells its variables from those of the kernel's other sites.
+    ordinal: String,
     /// What comes before the launch.
     lines: Vec<String>,
-    /// The expressions that were moved there, each with the variable that stands for it.
+    /// Expressions of the launch, each with what now stands for it.
     moved: Vec<(Range<usize>, String)>,
+    helpers: Vec<Helper>,
 }
 
-impl SiteWriter<'_> {
+impl<'a> SiteWriter<'a> {
+    fn new(kernel: &'a Kernel, file: &'a SourceFile, site: &'a LaunchSite, index: usize) -> Self {
+        let ordinal = if index == 0 { String::new() } else { format!("_{}", index + 1) };
+        Self { kernel, file, site, ordinal, lines: Vec::new(), moved: Vec::new(), helpers: Vec::new() }
+    }
+
     fn write(&mut self, launch: &LaunchMap, is_measured: Option<String>) -> Result<(), Hindrance> {
         let (file, site) = (self.file, self.site);
-        let [grid, block] = ["tuned_grid", "tuned_block"].map(|name| file.unused_name(name));
-        self.lines.push(format!(
-            "dim3 {grid} = {}, {block} = {};",
-            file.text(site.grid.clone()),
-            file.text(site.block.clone())
-        ));
-        self.moved.extend([(site.grid.clone(), grid.clone()), (site.block.clone(), block.clone())]);
-
         let name = launch.second_kernel.as_deref().unwrap_or(file.word(site.name));
         let launched = file.text_with(site.kernel.clone(), |token| (token == site.name).then(|| name.into()));
+        // Where the compiler deduces the instance, a measured one is asked in its place.
+        let is_spelled_out = templates::is_spelled_out(self.kernel, file, site);
+        let asked = match templates::measured_arguments(self.kernel).first() {
+            Some(arguments) if !is_spelled_out => templates::spelled(file, site, name, arguments),
+            _ => launched.clone(),
+        };
+        let target = self.kernel.module().target.number();
         let mut conditions = Vec::from_iter(is_measured);
-        let mut actions = Vec::new();
-        if let Some(regrouping) = launch.regrouping {
-            conditions.push(self.runs_tuned_code(name, &launched, &dim3(regrouping.to)));
-            actions.push(format!(
-                "regroup_threads({grid}, {block}, {});",
-                self.regrouping_arguments(regrouping)
-            ));
-        }
-        if launch.regrouping.is_none() || launch.second_kernel.is_some() {
-            conditions.push(self.runs_tuned_code(name, &launched, &block));
-        }
-        if let Some(percent) = launch.carveout_percent {
-            actions.push(format!(
+        let target_if_measured =
+            conditions.first().map_or(target.to_string(), |own| format!("{own} ? {target} : 0"));
+        let carveout = launch.carveout_percent.map(|percent| {
+            format!(
                 "cudaFuncSetAttribute({launched}, cudaFuncAttributePreferredSharedMemoryCarveout, {percent});"
-            ));
-        }
-        if launch.second_kernel.is_some() {
-            if !templates::is_spelled_out(self.kernel, file, site) {
-                conditions.push(format!("{block}.x * {block}.y * {block}.z <= {ALWAYS_FITTING_THREADS}"));
+            )
+        });
+        if launch.second_kernel.is_some() || carveout.is_some() {
+            let block = self.repeatable(site.block.clone(), "const dim3 ", "block");
+            self.helpers.push(Helper::RunsTunedCode);
+            conditions.push(format!("regtune::runs_tuned_code({asked}, {target}, {block})"));
+            if launch.second_kernel.is_some() && !is_spelled_out {
+                let size = ["x", "y", "z"].map(|axis| format!("dim3({block}).{axis}")).join(" * ");
+                conditions.push(format!("{size} <= {ALWAYS_FITTING_THREADS}"));
             }
-            if let Some(apart) = &launch.apart {
-                let pointers =
-                    apart.written.iter().chain(&apart.read).map(|&index| self.repeatable_argument(index));
-                let pointers = pointers.collect::<Result<Vec<_>, _>>()?.join(", ");
-                conditions.push(format!("lie_apart({}, {{{pointers}}})", apart.written.len()));
-            }
-            let texts = |parts: &[Range<usize>]| parts.iter().map(|part| self.text(part)).collect::<Vec<_>>();
-            let configuration = [vec![grid, block], texts(&site.options)].concat().join(", ");
-            actions.push(format!("{launched}<<<{configuration}>>>({});", texts(&site.arguments).join(", ")));
         }
+        conditions.extend(self.overlap_check(launch)?);
+        let condition = conditions.join(" && ");
 
-        let (condition, step) = (conditions.join(" && "), file.indent_step());
-        if let [only] = &actions[..]
-            && launch.second_kernel.is_none()
-        {
-            self.lines.push(format!("if ({condition}) {only}"));
+        let mut shape = [&site.grid, &site.block].map(|part| self.text(part));
+        let mut regrouping = None;
+        if let Some(own) = launch.regrouping {
+            let variable = self.variable("launch");
+            self.helpers.push(Helper::Regroup);
+            regrouping = Some(format!(
+                "const auto {variable} = regtune::regroup({asked}, {target_if_measured}, {}, {}, {});",
+                shape[0],
+                shape[1],
+                self.regrouping_arguments(own)
+            ));
+            shape = ["grid", "block"].map(|part| format!("{variable}.{part}"));
+        }
+        if launch.second_kernel.is_none() {
+            self.lines.extend(carveout.map(|call| format!("if ({condition}) {call}")));
+            if let Some(line) = regrouping {
+                self.lines.push(line);
+                self.moved.retain(|(tokens, _)| *tokens != site.block);
+                self.moved.extend([site.grid.clone(), site.block.clone()].into_iter().zip(shape));
+            }
             return Ok(());
         }
+        let texts = |parts: &[Range<usize>]| parts.iter().map(|part| self.text(part)).collect::<Vec<_>>();
+        let configuration = [shape.into(), texts(&site.options)].concat().join(", ");
+        let second_launch =
+            format!("{launched}<<<{configuration}>>>({});", texts(&site.arguments).join(", "));
         self.lines.push(format!("if ({condition}) {{"));
-        self.lines.extend(actions.iter().map(|action| format!("{step}{action}")));
-        self.lines.push(if launch.second_kernel.is_some() { "} else" } else { "}" }.into());
+        let actions = carveout.into_iter().chain(regrouping).chain([second_launch]);
+        self.lines.extend(actions.map(|action| format!("{}{action}", file.indent_step())));
+        self.lines.push("} else".into());
         Ok(())
     }
 
-    /// Where the compiler deduces the instance, a measured one is asked in its place.
-    fn runs_tuned_code(&self, name: &str, launched: &str, block: &str) -> String {
-        let asked = match templates::measured_arguments(self.kernel).first() {
-            Some(arguments) if !templates::is_spelled_out(self.kernel, self.file, self.site) => {
-                templates::spelled(self.file, self.site, name, arguments)
-            }
-            _ => launched.into(),
-        };
-        format!("runs_tuned_code({asked}, {}, {block})", self.kernel.module().target.number())
+    fn overlap_check(&mut self, launch: &LaunchMap) -> Result<Option<String>, Hindrance> {
+        let Some(apart) = &launch.apart else { return Ok(None) };
+        self.helpers.push(Helper::LieApart);
+        let pointers = apart.written.iter().chain(&apart.read).map(|&index| self.repeatable_argument(index));
+        let pointers = pointers.collect::<Result<Vec<_>, _>>()?.join(", ");
+        Ok(Some(format!("regtune::lie_apart({}, {{{pointers}}})", apart.written.len())))
     }
 
     fn regrouping_arguments(&self, Regrouping { from, to, extents }: Regrouping) -> String {
@@ -162,19 +189,27 @@ impl SiteWriter<'_> {
         [vec![dim3(from), dim3(to)], extents].concat().join(", ")
     }
 
-    /// One that may have an effect is evaluated once, beforehand.
+    fn variable(&self, role: &str) -> String {
+        self.file.unused_name(&format!("{}_{role}{}", self.file.word(self.site.name), self.ordinal))
+    }
+
     fn repeatable_argument(&mut self, index: usize) -> Result<String, Hindrance> {
         let tokens =
             self.site.arguments.get(index).ok_or("a launch leaves out a pointer that has a default")?;
+        if may_point_into_temporary(self.file, tokens.clone()) {
+            return Err("a launch passes a pointer that may live no longer than its statement".into());
+        }
+        Ok(self.repeatable(tokens.clone(), "auto &&", &self.kernel.parameter_name(index)))
+    }
+
+    /// An expression that may have an effect is evaluated once, beforehand.
+    fn repeatable(&mut self, tokens: Range<usize>, type_name: &str, role: &str) -> String {
         if !self.file.is_pure(tokens.clone()) {
-            if may_point_into_temporary(self.file, tokens.clone()) {
-                return Err("a launch passes a pointer that may live no longer than its statement".into());
-            }
-            let name = self.file.unused_name(&format!("tuned_{}", self.kernel.parameter_name(index)));
-            self.lines.push(format!("auto &&{name} = {};", self.file.text(tokens.clone())));
+            let name = self.variable(role);
+            self.lines.push(format!("{type_name}{name} = {};", self.text(&tokens)));
             self.moved.push((tokens.clone(), name));
         }
-        Ok(self.text(tokens))
+        self.text(&tokens)
     }
 
     fn text(&self, tokens: &Range<usize>) -> String {
@@ -182,26 +217,14 @@ impl SiteWriter<'_> {
         variable.map_or(self.file.text(tokens.clone()), |(_, name)| name).into()
     }
 
-    fn finish(self) -> Result<EditSet, Hindrance> {
-        let Self { file, site, lines, moved, .. } = self;
-        let statement = site.statement.clone().ok_or("its launch is no statement")?;
-        // The braces keep it one statement, as the body of a loop or an `if` must be.
-        let (indent, step) = (file.indent(statement.start), file.indent_step());
-        let (inner, extra) = (
-            format!("\n{indent}{step}"),
-            if lines.last().is_some_and(|last| last.ends_with("else")) { step } else { "" },
-        );
-        let opening = format!("{{{inner}{}{inner}{extra}", lines.join(&inner));
-        let mut edits = vec![file.wrap(statement.clone(), opening, format!("\n{indent}}}"))];
-        edits.extend(moved.into_iter().map(|(tokens, name)| file.replace(tokens, name)));
-        let place = file.preamble_end(statement.start);
-        for (name, helper) in HELPERS {
-            if lines.iter().any(|line| line.contains(&format!("{name}("))) && !file.has_word(name) {
-                let text = if file.is_start(place) { format!("{helper}\n") } else { format!("\n{helper}") };
-                edits.push(file.insert(place, text).once());
-            }
-        }
-        Ok(EditSet::merged(edits)?)
+    fn finish(self, plan: &mut Plan) -> Result<(), Hindrance> {
+        let Self { kernel, file, site, lines, moved, helpers, .. } = self;
+        let (source, statement) =
+            (kernel.source?, site.statement.clone().ok_or("its launch is no statement")?);
+        plan.helper_calls
+            .extend(helpers.into_iter().map(|helper| Call::new(helper, source, file, statement.start)));
+        plan.edit(file.precede_statement(statement, &lines)?)?;
+        plan.edit(EditSet::merged(moved.into_iter().map(|(tokens, name)| file.replace(tokens, name)))?)
     }
 }
 
@@ -219,7 +242,11 @@ fn may_point_into_temporary(file: &SourceFile, tokens: Range<usize>) -> bool {
     calls.len() > 1 || calls.iter().any(is_looked_into)
 }
 
-fn dim3(dim: Dim3) -> String {
+/// As it is written where a `dim3` is expected.
+pub(super) fn dim3(dim: Dim3) -> String {
+    if dim.y == 1 && dim.z == 1 {
+        return dim.x.to_string();
+    }
     format!("dim3({})", dim.to_string().replace('x', ", "))
 }
 

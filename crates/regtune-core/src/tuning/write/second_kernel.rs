@@ -97,7 +97,7 @@ fn with_limit(
     let rest =
         file.text_with(qualifiers, |token| old.iter().any(|own| own.contains(&token)).then(String::new));
     let lines = conditions::either(
-        &condition,
+        condition.as_deref(),
         indent,
         attribute.as_deref(),
         old.first().map(|own| file.text(own.clone())),

@@ -73,8 +73,8 @@ fn check(bytes: &[u8]) {
     }
     for token in 0..file.tokens.len() {
         let _ = (file.mention(token), file.locals(token), file.condition_depth(token));
-        let _ =
-            regtune_core::code::source::constant_value(&[], &file, token..file.tokens.len().min(token + 4));
+        let _ = regtune_core::code::source::Sources::new(&[])
+            .constant_value(&file, token..file.tokens.len().min(token + 4));
     }
     for site in file.launch_sites("blur") {
         assert!(site.statement.clone().is_none_or(|statement| statement.end <= file.tokens.len()));

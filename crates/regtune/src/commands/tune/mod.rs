@@ -44,7 +44,7 @@ pub struct Arguments {
     input: Option<PathBuf>,
     #[command(flatten)]
     source: source::Flags,
-    /// Write the edits as a diff for `patch -p1`
+    /// Write the edits as a diff for `git apply` or `patch -p1`
     #[arg(long, value_name = "FILE")]
     patch: Option<PathBuf>,
     /// Another run of the program, as a shell command. Its launches count too, and the patch must keep its results
@@ -77,6 +77,9 @@ pub struct Arguments {
     /// Also try edits that change rounding, and allow this relative error, such as 1e-6
     #[arg(long, value_name = "ERROR", value_parser = tolerance)]
     tolerance: Option<f64>,
+    /// Also build in arguments that never changed, whatever their type, although other values gain nothing by it
+    #[arg(long, conflicts_with = "merge")]
+    exact_values: bool,
     /// The time for searching, such as 90s or 5m. The 8 hottest kernels, or all of --top, get a round regardless
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
     budget: Duration,
@@ -179,6 +182,7 @@ impl Arguments {
             device: self.device,
             levers,
             tolerance: self.tolerance,
+            builds_in_values: self.exact_values,
             budget: self.budget,
             against_itself: self.against_itself,
             check: self.check.clone(),

@@ -82,7 +82,7 @@ pub struct Compile {
     pub folder: PathBuf,
     source: String,
     flags: Vec<String>,
-    architectures: Vec<String>,
+    pub(super) architectures: Vec<String>,
     /// The other inputs, which matter only for linking.
     linked: Vec<String>,
 }

@@ -25,7 +25,7 @@ type Compiled<T> = std::result::Result<T, String>;
 impl Project {
     /// A pair for each compilation that reads an edited file.
     pub fn footprints(&self, patch: &Patch, ptxas: &Ptxas) -> Result<Compiled<Vec<[Footprints; 2]>>> {
-        let edited: BTreeSet<PathBuf> = patch.files().map(|(file, _)| file.path.clone()).collect();
+        let edited: BTreeSet<PathBuf> = patch.files().into_iter().map(|file| file.path).collect();
         let Some(target) = patch.units.first().map(|unit| unit.target) else { return Ok(Ok(Vec::new())) };
         let compare = |index: usize| {
             // One that does not compile by itself is left to the build.

@@ -26,7 +26,6 @@ use crate::system::{output, process};
 use anyhow::{Context, Result, bail, ensure};
 use build::Build;
 use compile::{Compile, LINE_INFO};
-use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::Arch;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
@@ -173,14 +172,18 @@ impl Project {
     ) -> Result<std::result::Result<T, String>> {
         match &self.builder {
             Builder::Command(build) => {
-                write_files(patch, &patch.edits)?;
+                let files = patch.files();
+                files.iter().try_for_each(|file| replace_file(&file.path, Some(&file.new)))?;
                 let status = build.again()?;
                 let outcome = if status.success() {
                     Ok(work()?)
                 } else {
                     Err(format!("the build ended with {status}"))
                 };
-                write_files(patch, &EditSet::default()).map(|()| outcome)
+                files
+                    .iter()
+                    .try_for_each(|file| replace_file(&file.path, file.old.as_deref()))
+                    .map(|()| outcome)
             }
             Builder::OneFile { folder, name } => {
                 let program = folder.path().join(name);
@@ -209,13 +212,11 @@ impl Project {
     }
 }
 
-/// Those that the patch changes, in the sandbox.
-fn write_files(patch: &Patch, edits: &EditSet) -> Result<()> {
-    for (file, _) in patch.files() {
-        // The user's file may be read-only, and then so is the sandbox's.
-        fs::remove_file(&file.path)
-            .and_then(|()| fs::write(&file.path, file.edited(edits)))
-            .context("cannot patch the source in the sandbox")?;
-    }
-    Ok(())
+/// In the sandbox. Without contents, the file is removed.
+fn replace_file(path: &Path, contents: Option<&[u8]>) -> Result<()> {
+    // The user's file may be read-only, and then so is the sandbox's.
+    let removal = if path.exists() { fs::remove_file(path) } else { Ok(()) };
+    removal
+        .and_then(|()| contents.map_or(Ok(()), |contents| fs::write(path, contents)))
+        .context("cannot patch the source in the sandbox")
 }

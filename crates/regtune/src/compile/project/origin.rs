@@ -1,7 +1,7 @@
 //! Finds where a kernel comes from: its translation unit, its definition, and who launches it.
 
 use super::compile::Compile;
-use super::{Project, TranslationUnit, UnitOrComplaint, unit};
+use super::{Project, TranslationUnit, UnitOrComplaint, targets, unit};
 use anyhow::Result;
 use rayon::prelude::*;
 use regtune_core::code::names;
@@ -49,6 +49,9 @@ impl Project {
                 .extend((!source.files.iter().any(|own| own.path == file.path)).then(|| file.clone()));
         }
         source.outside_use = self.outside_use(&source);
+        source.is_built_for_one_gpu =
+            targets::name_one_gpu(self.compiles.iter().map(|own| &own.architectures[..]));
+        source.helper_header = self.helper_header();
         Ok(Ok(Origin { unit, launchers, lined, source }))
     }
 

@@ -5,8 +5,10 @@ use super::Project;
 use super::compile::{COMPILED, has_extension};
 use regtune_core::code::source::SourceFile;
 use regtune_core::tuning::KernelSource;
+use regtune_core::tuning::write::header::HEADER_NAME;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use walkdir::{DirEntry, WalkDir};
 
 const HEADERS: [&str; 7] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc"];
@@ -34,6 +36,12 @@ impl Project {
             }
         }
         None
+    }
+
+    /// The one that an earlier patch brought.
+    pub(super) fn helper_header(&self) -> Option<Arc<SourceFile>> {
+        let path = self.source_files().iter().find(|path| path.ends_with(HEADER_NAME))?;
+        Some(Arc::new(SourceFile::new(path.clone(), &fs::read(path).ok()?)))
     }
 
     fn source_files(&self) -> &[PathBuf] {

@@ -2,10 +2,11 @@
 
 use super::{Project, TranslationUnit};
 use anyhow::Result;
-use regtune_core::code::source::{EditSet, Overlap, SourceFile};
+use regtune_core::code::source::EditSet;
 use similar::TextDiff;
 use std::collections::BTreeMap;
-use std::io::Write;
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -22,39 +23,52 @@ pub struct Diff {
     pub folder: PathBuf,
 }
 
-impl Patch {
-    pub fn extend(&mut self, other: &Self) -> Result<(), Overlap> {
-        self.edits.merge(other.edits.clone())?;
-        for unit in &other.units {
-            self.units.extend((!self.units.iter().any(|own| Arc::ptr_eq(own, unit))).then(|| unit.clone()));
-        }
-        Ok(())
-    }
+/// One file of a patch.
+pub struct Edited {
+    pub path: PathBuf,
+    /// None for a new file.
+    pub old: Option<Vec<u8>>,
+    pub new: Vec<u8>,
+}
 
-    /// Each edited file with its new contents, in the order of their paths.
-    pub fn files(&self) -> impl Iterator<Item = (&SourceFile, Vec<u8>)> {
-        let files: BTreeMap<&Path, &SourceFile> = self
-            .units
-            .iter()
-            .flat_map(|unit| &unit.files)
-            .map(|file| (file.path.as_path(), &**file))
-            .collect();
-        files
-            .into_values()
-            .filter(|file| self.edits.changes(&file.path))
-            .map(|file| (file, file.edited(&self.edits)))
+impl Patch {
+    /// In the order of their paths.
+    pub fn files(&self) -> Vec<Edited> {
+        let mut files = BTreeMap::new();
+        for file in
+            self.units.iter().flat_map(|unit| &unit.files).filter(|file| self.edits.changes(&file.path))
+        {
+            files.insert(&file.path, (Some(file.edited(&EditSet::default())), file.edited(&self.edits)));
+        }
+        for (path, contents) in &self.edits.whole_files {
+            files.insert(path, (fs::read(path).ok(), contents.clone()));
+        }
+        let all = files.into_iter().map(|(path, (old, new))| Edited { path: path.clone(), old, new });
+        all.filter(|file| file.old.as_ref() != Some(&file.new)).collect()
     }
 
     pub fn diff(&self, project: &Project) -> Result<Diff> {
-        let paths: Vec<PathBuf> = self.files().map(|(file, _)| project.users_path(&file.path)).collect();
+        let files = self.files();
+        let paths: Vec<PathBuf> = files.iter().map(|file| project.users_path(&file.path)).collect();
         let (base, mut diff) = (project.root.base_of(&paths), Vec::new());
-        for ((file, new), path) in self.files().zip(&paths) {
-            let (path, old) = (path.strip_prefix(base)?, file.edited(&EditSet::default()));
-            writeln!(diff, "--- {}\n+++ {}", header_name("a", path), header_name("b", path))?;
-            TextDiff::from_lines(&old[..], &new[..]).unified_diff().to_writer(&mut diff)?;
+        for (Edited { old, new, .. }, path) in files.iter().zip(&paths) {
+            let path = path.strip_prefix(base)?;
+            let old_name = if old.is_some() { header_name("a", path) } else { "/dev/null".into() };
+            writeln!(diff, "--- {old_name}\n+++ {}", header_name("b", path))?;
+            let [old, new] = [old.as_deref().unwrap_or_default(), new].map(lines);
+            write_hunks(&old, &new, &mut diff)?;
         }
         Ok(Diff { bytes: diff, folder: project.root.way_to(base) })
     }
+}
+
+/// For patch and git, only a line feed ends a line.
+fn lines(text: &[u8]) -> Vec<&[u8]> {
+    text.split_inclusive(|&byte| byte == b'\n').collect()
+}
+
+fn write_hunks(old: &[&[u8]], new: &[&[u8]], diff: &mut Vec<u8>) -> io::Result<()> {
+    TextDiff::configure().newline_terminated(true).diff_slices(old, new).unified_diff().to_writer(diff)
 }
 
 /// Quoted as in C where it has anything but plain characters, which both patch and git read.

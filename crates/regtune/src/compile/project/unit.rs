@@ -8,6 +8,7 @@ use regtune_core::code::ptx::Module;
 use regtune_core::code::source::{EditSet, Line, SourceFile};
 use regtune_core::hardware::arch::Arch;
 use regtune_core::tuning::KernelSource;
+use regtune_core::tuning::write::header;
 use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::fs;
@@ -142,6 +143,8 @@ impl TranslationUnit {
             lines_of_others,
             shared_files: BTreeSet::new(),
             outside_use: None,
+            is_built_for_one_gpu: false,
+            helper_header: None,
         })
     }
 
@@ -187,9 +190,29 @@ impl TranslationUnit {
                 None => symlink(real, copy),
             }
         };
+        // An edited file names such a header by its way from there.
+        let place_whole_files = |input: &PathBuf| {
+            let (copy, real) = (mirrored(input), input.canonicalize()?);
+            for (path, contents) in
+                edits.whole_files.iter().filter(|(path, _)| edits.changes(&real) || **path == real)
+            {
+                let way = header::path_from(&real, path);
+                if way.iter().filter(|step| *step == "..").count() + 2 > input.components().count() {
+                    // The file is reached through a link, and the way would lead out of the mirror.
+                    continue;
+                }
+                let place = copy.with_file_name("").join(way);
+                fs::create_dir_all(place.with_file_name(""))?;
+                // What is there may be a link to the user's own file.
+                let _ = fs::remove_file(&place);
+                fs::write(place, contents)?;
+            }
+            Ok(())
+        };
         let folder = mirrored(&self.compile.folder);
         fs::create_dir_all(&folder)
             .and_then(|()| self.inputs.iter().try_for_each(place))
+            .and_then(|()| self.inputs.iter().try_for_each(place_whole_files))
             .context("cannot copy the source; free some space or set TMPDIR")?;
         let map = |argument: &str| {
             let (option, path) = argument.split_at(argument.find('/').unwrap_or(0));

@@ -30,7 +30,7 @@ pub fn advice(
             .filter(|&(settings, &speed)| settings.uses(*lever) && gains(speed))
             .map(|(settings, &speed)| (settings.clone(), speed))
             .collect();
-        if let Some(best) = search::best(&own)
+        if let Some(best) = search::best(testbed, &own)
             && let Some(before) = testbed.version(chosen, Fidelity::Estimate)?
             && let Some(duel) = testbed.duel_with(before, best, Fidelity::Estimate)?
             && duel.speedup.is_worthwhile()

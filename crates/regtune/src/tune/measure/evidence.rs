@@ -41,6 +41,7 @@ pub struct Evidence {
     pub self_check: Option<SelfCheck>,
     pub perturbed_bytes: Option<u64>,
     pub left_out: Vec<Ban>,
+    pub notes: Vec<String>,
     pub variants: Vec<VariantReport>,
     pub not_compiled: Vec<Refusal>,
 }
@@ -94,6 +95,7 @@ impl Evidence {
             let edit = choice.map_or(lever.info().name.into(), |choice| lever.describe(&choice));
             report.notes.push(format!("Left out: {edit}, because {reason}."));
         }
+        report.notes.extend(self.notes);
         KernelReport {
             measured: self.measured,
             best: self.best,

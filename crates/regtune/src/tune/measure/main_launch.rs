@@ -10,7 +10,7 @@ use regtune_core::measure::racing::Duel;
 use regtune_core::measure::statistics::Speedup;
 use regtune_core::tuning::levers::Registers;
 use regtune_core::tuning::search::{self, Experiments, Results};
-use regtune_core::tuning::verdict::Gain;
+use regtune_core::tuning::verdict::{self, Gain};
 use regtune_core::tuning::{Fidelity, Lever, Limit, Offer, Plan, Settings};
 
 const MOST_FINALS: usize = 3;
@@ -35,7 +35,8 @@ pub fn explore(testbed: &mut Testbed, offers: &Offers, evidence: &mut Evidence) 
     }
     if let Some(doubt) = testbed.doubt() {
         // The register limits alone, to show whether making the kernel checkable would pay.
-        if let Some(settings) = search::finalists(&search::explore(testbed, &[])?).first() {
+        let results = search::explore(testbed, &[])?;
+        if let Some(settings) = search::finalists(testbed, &results).first() {
             let duel = testbed.duel_with(testbed.baseline, settings, Fidelity::Estimate)?;
             evidence.best = duel.map(|duel| Best { settings: settings.clone(), speedup: duel.speedup });
         }
@@ -63,7 +64,7 @@ pub fn explore(testbed: &mut Testbed, offers: &Offers, evidence: &mut Evidence) 
     testbed.fidelity = Fidelity::Exact;
     // An exact build is held to more rules than an estimate, so all finalists may fall.
     for _ in 0..MOST_FINALS {
-        let finalists = search::finalists(&results);
+        let finalists = search::finalists(testbed, &results);
         if finalists.is_empty() {
             break;
         }
@@ -84,11 +85,25 @@ pub fn choose(
     evidence: &mut Evidence,
 ) -> Step<(Settings, Gain)> {
     testbed.fidelity = Fidelity::Exact;
-    let (settings, contributions) = match search::best(finalists) {
-        Some(best) => search::minimise(testbed, best.clone())?,
-        None => Default::default(),
+    let mut left = finalists.clone();
+    let (settings, contributions, timed) = loop {
+        let Some(best) = search::best(testbed, &left).cloned() else { break Default::default() };
+        let (settings, contributions) = search::minimise(testbed, best.clone())?;
+        let timed = if settings.is_empty() { None } else { time_afresh(testbed, &settings, evidence)? };
+        let Some((duel, _)) = timed else { break (settings, contributions, None) };
+        evidence.constants = second_paths(testbed, &settings, finalists)?;
+        let Some(reason) = guard_objection(testbed, &settings, duel.speedup.estimate, evidence)? else {
+            break (settings, contributions, timed);
+        };
+        evidence.constants = None;
+        evidence.notes.push(format!(
+            "Left out: {}, because {reason}.",
+            settings.only(|edit| !edit.lever.info().is_general)
+        ));
+        left.remove(&best);
+        let general = settings.only(|edit| edit.lever.info().is_general);
+        left.extend(testbed.race(&[general])?);
     };
-    let timed = if settings.is_empty() { None } else { time_afresh(testbed, &settings, evidence)? };
     let stands = timed.is_some_and(|(duel, _)| duel.speedup.is_worthwhile());
     let none_faster = none_faster(testbed.variants.reports().len());
     evidence.advice =
@@ -97,7 +112,6 @@ pub fn choose(
 
     evidence.measured = vec![testbed.measured(Some(&duel))];
     evidence.best = Some(Best { settings: settings.clone(), speedup: duel.speedup });
-    evidence.constants = second_paths(testbed, &settings, finalists)?;
     let contribution =
         |part: search::Contribution| Contribution { settings: part.edits, speedup: part.speedup };
     evidence.contributions = contributions.into_iter().map(contribution).collect();
@@ -110,6 +124,21 @@ pub fn none_faster(variants: usize) -> String {
         0 => "no setting that is safe here changes its machine code".into(),
         others => format!("none of {} is 2% faster", count(others, "variant")),
     }
+}
+
+/// Why a fast path does not enter the patch unasked.
+fn guard_objection(
+    testbed: &Testbed,
+    settings: &Settings,
+    speedup: f64,
+    evidence: &Evidence,
+) -> Step<Option<String>> {
+    let plan =
+        Plan::of(&testbed.variants.target.kernel, settings, Fidelity::Exact).map_err(anyhow::Error::from)?;
+    let Some((least, paths)) = plan.least_guarded_gain.zip(evidence.constants.as_ref()) else {
+        return Ok(None);
+    };
+    Ok(verdict::objection_to_fast_path(speedup / paths.speedup_without, least, paths.general_path_speedup))
 }
 
 /// Verifies and times the path behind each guard.

@@ -8,10 +8,12 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use regtune_core::code::ptx::Bounds;
+use regtune_core::hardware::shape::Dim3;
 use regtune_core::tuning::levers::{Registers, SecondKernel};
 use regtune_core::tuning::rules::Rules;
-use regtune_core::tuning::{Choice, Edit, Kernel, Lever, Offer, Settings, kernel};
+use regtune_core::tuning::{Choice, Edit, Fidelity, Kernel, Lever, Offer, Plan, Settings, kernel};
 use regtune_gpu::DeviceInfo;
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -28,6 +30,9 @@ pub struct Target<'a> {
     pub budget: Duration,
     clock: Mutex<WorkClock>,
     bans: Mutex<Vec<Ban>>,
+    /// The only new block that may be tried, since another kernel shares its definition.
+    agreed_block: Mutex<Option<Dim3>>,
+    prices: Mutex<HashMap<Settings, f64>>,
 }
 
 /// Edits that passed the search, and failed a later proof.
@@ -77,6 +82,8 @@ impl<'a> Target<'a> {
                 budget,
                 clock,
                 bans: Mutex::default(),
+                agreed_block: Mutex::default(),
+                prices: Mutex::default(),
             }
         }))
     }
@@ -84,7 +91,10 @@ impl<'a> Target<'a> {
     /// Of all levers but the register limits, which the search asks for again with each block.
     pub fn offers(&self) -> Vec<(&'static dyn Lever, Offer)> {
         let levers = self.levers.iter().filter(|&&lever| lever != &Registers as &dyn Lever);
-        levers.map(|&lever| (lever, self.offer(lever, &Settings::default()))).collect()
+        let both = |&lever: &&'static dyn Lever| {
+            [(lever, self.offer(lever, &Settings::default())), (lever, lever.advice(&self.kernel))]
+        };
+        levers.flat_map(both).collect()
     }
 
     pub fn offer(&self, lever: &'static dyn Lever, base: &Settings) -> Offer {
@@ -97,7 +107,10 @@ impl<'a> Target<'a> {
         };
         let needs_banned =
             |choice: &&Settings| bans.iter().any(|ban| ban.choice.is_none() && choice.uses(ban.lever));
-        let allowed = offer.choices.iter().filter(|choice| !needs_banned(choice));
+        let agreed = *self.agreed_block.lock().expect("no holder panics");
+        let is_available =
+            |choice: &&Settings| choice.block().zip(agreed).is_none_or(|(own, agreed)| own == agreed);
+        let allowed = offer.choices.iter().filter(|choice| !needs_banned(choice)).filter(is_available);
         Offer::new(allowed.map(|choice| choice.only(|edit| !is_banned(edit)))).hindered(offer.hindrance)
     }
 
@@ -113,6 +126,21 @@ impl<'a> Target<'a> {
     pub fn ban(&self, ban: Ban) {
         self.bans.lock().expect("no holder panics").push(ban);
         *self.clock.lock().expect("no holder panics") = WorkClock::start();
+    }
+
+    /// The same.
+    pub fn agree_on(&self, block: Option<Dim3>) {
+        *self.agreed_block.lock().expect("no holder panics") = block;
+        *self.clock.lock().expect("no holder panics") = WorkClock::start();
+    }
+
+    /// What the settings must gain, for their levers and for the lines of their patch.
+    pub fn price(&self, settings: &Settings) -> f64 {
+        let price = || match Plan::of(&self.kernel, settings, Fidelity::Exact) {
+            Ok(plan) => settings.price() * plan.price_of_lines() * plan.least_guarded_gain.unwrap_or(1.0),
+            Err(_) => settings.price(),
+        };
+        *self.prices.lock().expect("no holder panics").entry(settings.clone()).or_insert_with(price)
     }
 
     pub fn has_time(&self) -> bool {
@@ -160,6 +188,7 @@ fn for_levers<'a>(tuner: &Tuner, device: &DeviceInfo, all: &[AsIs<'a>]) -> Kerne
             .max()
             .unwrap_or(0),
         may_add_kernel: tuner.levers_in(recorded.language()).contains(&(&SecondKernel as &dyn Lever)),
+        may_build_in_values: tuner.options.builds_in_values,
         instances,
         measured,
         rules,

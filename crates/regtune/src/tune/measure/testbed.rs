@@ -320,6 +320,10 @@ impl Experiments for Testbed<'_, '_, '_> {
     fn has_time(&self) -> bool {
         self.variants.target.has_time()
     }
+
+    fn price(&self, settings: &Settings) -> f64 {
+        self.variants.target.price(settings)
+    }
 }
 
 fn launch(variants: &Variants, recording: usize) -> Launch {

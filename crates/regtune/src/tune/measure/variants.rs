@@ -8,7 +8,7 @@ use crate::tune::report::{Status, VariantReport};
 use anyhow::Result;
 use rayon::prelude::*;
 use regtune_core::code::source::EditSet;
-use regtune_core::tuning::{Fidelity, Plan, Settings};
+use regtune_core::tuning::{Fidelity, Plan, Settings, write};
 use regtune_gpu::Error;
 use std::collections::HashMap;
 use std::ops::{Index, IndexMut};
@@ -85,8 +85,9 @@ impl<'a> Variants<'a> {
         // Variants that share their source wait for one run of nvcc.
         let mut by_source: HashMap<EditSet, Vec<(usize, Plan)>> = HashMap::new();
         for (order, &settings) in all.iter().enumerate() {
-            match Plan::of(&self.target.kernel, settings, fidelity) {
-                Ok(plan) => by_source.entry(plan.edits.clone()).or_default().push((order, plan)),
+            let planned = Plan::of(&self.target.kernel, settings, fidelity);
+            match planned.and_then(|plan| Ok((write::together(&[&plan])?, plan))) {
+                Ok((edits, plan)) => by_source.entry(edits).or_default().push((order, plan)),
                 Err(hindrance) => compiled.push((order, Err(refusal(settings, hindrance.0)))),
             }
         }

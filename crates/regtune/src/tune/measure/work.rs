@@ -3,7 +3,7 @@
 use super::evidence::{self, Decision, Evidence, NOT_PERTURBED};
 use super::judge;
 use super::target::{Ban, Target};
-use crate::compile::project::{Patch, Project};
+use crate::compile::project::{Project, TranslationUnit};
 use crate::device::replay::Replayer;
 use crate::tune::instance::Instance;
 use crate::tune::report::{KernelReport, Verdict};
@@ -12,12 +12,17 @@ use anyhow::Result;
 use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::Arch;
 use regtune_core::hardware::occupancy::{Block, register_cap};
+use regtune_core::hardware::shape::Dim3;
 use regtune_core::measure::capture::Manifest;
 use regtune_core::tuning::rules::compiled::Freedom;
 use regtune_core::tuning::{Fidelity, Hindrance, Plan, Settings, Stage, write};
+use std::sync::Arc;
 
 /// After so many bans by the proof, a target is left as it is.
 const MOST_RETRIES: usize = 2;
+
+/// A kernel gives up this little of its speed, so that one definition can serve it and another.
+const LEAST_SHARE_FOR_AGREEMENT: f64 = 0.99;
 
 pub struct Work<'a> {
     manifest: &'a Manifest,
@@ -33,8 +38,10 @@ pub struct Work<'a> {
 
 /// One target's part of a patch.
 pub struct Proposal {
+    /// With the comment among its edits.
     pub plan: Plan,
-    pub patch: Patch,
+    /// Those that include the edited files.
+    pub units: Vec<Arc<TranslationUnit>>,
     /// The symbols of the kernels that it was measured on.
     pub kernels: Vec<String>,
     /// What the code that was measured is built for.
@@ -109,32 +116,53 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
+    /// Searches again with the block that another kernel has got, and takes the result if it is as good.
+    pub fn try_block(&mut self, block: Dim3, replayer: &mut Replayer) -> Result<()> {
+        let Ok(target) = &self.target else { return Ok(()) };
+        let own = self.finished.clone();
+        target.agree_on(Some(block));
+        self.search(replayer)?;
+        let is_as_good = |(new, old): (&KernelReport, &KernelReport)| {
+            new.speedup.unwrap_or(1.0) >= old.speedup.unwrap_or(1.0) * LEAST_SHARE_FOR_AGREEMENT
+        };
+        let has_block = self.settings().is_some_and(|settings| settings.block() == Some(block));
+        if !has_block || !self.finished.kernels.iter().zip(&own.kernels).all(is_as_good) {
+            self.finished = own;
+            self.target.iter().for_each(|target| target.agree_on(None));
+        }
+        Ok(())
+    }
+
     /// `settings` are its own, or a part of them.
     pub fn proposal(&self, settings: &Settings) -> Result<Proposal, Hindrance> {
         let target @ Target { kernel, device, tuner, .. } =
             self.target.as_ref().map_err(|reason| reason.as_str())?;
         let (mut plan, reports) = (Plan::of(kernel, settings, Fidelity::Exact)?, &self.finished.kernels);
         if let Some(threads) = reports.iter().find_map(|report| narrowed_block(target, &plan, report)) {
-            plan.assume(format!(
-                "It now needs so many registers that its blocks must stay at {threads} threads or fewer."
-            ));
+            plan.assume(
+                format!(
+                    "It now needs so many registers that its blocks must stay at {threads} threads or fewer."
+                ),
+                format!("{} {threads} threads", write::FEW_THREADS),
+            );
         }
         let changes_code = settings.any(|lever| lever.stage != Stage::Launch);
         if changes_code && reports.iter().any(|report| report.perturbed_bytes == Some(0)) {
-            plan.assume(NOT_PERTURBED);
+            plan.assume(NOT_PERTURBED, "equal rounding on other data");
         }
         if self.manifest.stopped_after_launches.is_some() {
-            plan.assume("The program was stopped early, so this holds for the launches seen until then.");
+            plan.note("The program was stopped early, so this holds for the launches seen until then.");
         }
-        let comment =
-            write::comment(kernel, &plan, &format!("{} with CUDA {}", device.name, tuner.ptxas.version))?;
+        let tuned_on =
+            format!("{} with CUDA {}", device.name.trim_start_matches("NVIDIA "), tuner.ptxas.version);
+        plan.edits = EditSet::merged([write::comment(kernel, &plan, &tuned_on)?, plan.edits])?;
         let origins = self.instances.iter().filter_map(|instance| instance.origin.as_ref().ok());
         let units =
             origins.flat_map(|origin| origin.launchers.iter().chain([&origin.unit])).cloned().collect();
         let mut verifications =
             reports.iter().flat_map(|report| &report.measured).flat_map(|own| &own.verification);
         Ok(Proposal {
-            patch: Patch { edits: EditSet::merged([comment, plan.edits.clone()])?, units },
+            units,
             plan,
             kernels: self.instances.iter().map(|instance| instance.kernel.name.clone()).collect(),
             arch: self.instances[0].unit.arch,

@@ -12,7 +12,7 @@ use crate::tune::tuner::{Proof, Tuner};
 use anyhow::{Context, Result, anyhow, ensure};
 use regtune_core::measure::capture::Kernel;
 use regtune_core::measure::comparison::{Coverage, Strictness};
-use regtune_core::tuning::Settings;
+use regtune_core::tuning::{Settings, write};
 use regtune_gpu::DeviceInfo;
 
 /// A target, and the edits to give it.
@@ -97,10 +97,11 @@ impl<'a, 'b> Examiner<'a, 'b> {
 
     fn examine_stage(&mut self, proposals: &[&Proposal], strictness: Strictness) -> Examined<Passed> {
         output::note("building the patched source");
-        let mut patch = Patch::default();
-        if let Err(overlap) = proposals.iter().try_for_each(|own| patch.extend(&own.patch)) {
-            return Ok(Err(format!("the patched source does not build: {overlap}")));
-        }
+        let units = proposals.iter().flat_map(|own| own.units.clone()).collect();
+        let patch = match write::together(&Vec::from_iter(proposals.iter().map(|own| &own.plan))) {
+            Ok(edits) => Patch { edits, units },
+            Err(overlap) => return Ok(Err(format!("the patched source does not build: {overlap}"))),
+        };
         if self.tuner.options.makes(Proof::Rules)
             && let Some(loss) = compiled::loss(self.project, &patch, proposals, self.tuner.ptxas)?
         {

@@ -16,6 +16,7 @@ use crate::device::replay::Replayer;
 use anyhow::Result;
 use examiner::{Candidate, Examiner};
 use regtune_core::tuning::verdict::loss_in_program;
+use regtune_core::tuning::write::resize;
 use regtune_core::tuning::{Lever, Settings};
 use regtune_gpu::DeviceInfo;
 
@@ -36,6 +37,9 @@ pub fn prove(
     mut replayer: Option<&mut Replayer>,
 ) -> Result<Proven> {
     let has_atomics = works.iter().any(|work| work.instances[0].unit.ptx.has_float_atomics());
+    if let Some(replayer) = replayer.as_deref_mut().filter(|_| !tuner.options.forces_edits) {
+        agree_on_blocks(works, replayer)?;
+    }
     let mut examiner = Examiner::new(tuner, project, device, commands, has_atomics);
     loop {
         let (indices, proposals): (Vec<usize>, Vec<Proposal>) = proposals(works).into_iter().unzip();
@@ -72,9 +76,11 @@ pub fn prove(
             for (&index, proposal) in indices.iter().zip(&proposals).filter(|_| !tuner.options.forces_edits) {
                 let speedups: Option<Vec<f64>> =
                     works[index].finished.kernels.iter().map(|own| Some(own.in_program?.speedup)).collect();
-                if let Some(loss) = runs::unused_edit(proposal, after)
-                    .or_else(|| loss_in_program(&speedups.unwrap_or_default()))
-                {
+                let replayed =
+                    works[index].finished.kernels.iter().filter_map(|own| own.speedup).fold(1.0, f64::max);
+                if let Some(loss) = runs::unused_edit(proposal, after).or_else(|| {
+                    loss_in_program(&speedups.unwrap_or_default(), replayed, proposal.plan.price_of_lines())
+                }) {
                     works[index].withdraw(&loss);
                     all_stand = false;
                 }
@@ -84,7 +90,8 @@ pub fn prove(
             let is_whole = tuner.options.skipped_proofs.is_empty() && !tuner.options.forces_edits;
             for (&index, proposal) in indices.iter().zip(&proposals) {
                 for report in &mut works[index].finished.kernels {
-                    (report.patched, report.assumptions) = (true, proposal.plan.assumptions.clone());
+                    (report.patched, report.assumptions) =
+                        (true, proposal.plan.assumptions.iter().map(|own| own.sentence.clone()).collect());
                     report.confirmed =
                         is_whole && passed.kernels.is_some() && report.verdict == Verdict::Faster;
                 }
@@ -95,6 +102,22 @@ pub fn prove(
             return Ok(Proven { patch: passed.patch, comparison, gpu_time_speedup });
         }
     }
+}
+
+/// Kernels whose blocks have one definition are offered the block of the hottest among them.
+fn agree_on_blocks(works: &mut [Work], replayer: &mut Replayer) -> Result<()> {
+    let proposals = proposals(works);
+    for (rank, (index, own)) in proposals.iter().enumerate() {
+        let shares = |(_, hotter): &&(usize, Proposal)| {
+            resize::share_a_definition(&hotter.plan.resizes, &own.plan.resizes)
+        };
+        let Some((leader, _)) = proposals[..rank].iter().find(shares) else { continue };
+        let block = works[*leader].settings().and_then(|settings| settings.block());
+        if let Some(block) = block.filter(|&block| Some(block) != own.plan.settings.block()) {
+            works[*index].try_block(block, replayer)?;
+        }
+    }
+    Ok(())
 }
 
 /// With the index of each one's work. Settings that were stored under older rules may have none.

@@ -4,6 +4,7 @@ use super::KernelReport;
 use crate::system::output::count;
 use regtune_core::code::names;
 use regtune_core::measure::comparison::Coverage;
+use regtune_core::tuning::write::conditions::ON_EVERY_GPU;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 
@@ -70,8 +71,11 @@ pub fn assumptions(kernels: &[KernelReport], comparison: Option<&Comparison>) ->
         }
         Some(_) => {}
     }
+    let is_general = |own: &String| own == ON_EVERY_GPU;
+    all.extend(kernels.iter().flat_map(|kernel| &kernel.assumptions).find(|own| is_general(own)).cloned());
     for kernel in kernels {
-        all.extend(kernel.assumptions.iter().map(|own| format!("{}: {own}", names::short(&kernel.name))));
+        let own = kernel.assumptions.iter().filter(|own| !is_general(own));
+        all.extend(own.map(|own| format!("{}: {own}", names::short(&kernel.name))));
     }
     all
 }

@@ -100,9 +100,12 @@ impl Results {
         unreached: Vec<usize>,
         finished: Vec<Finished>,
     ) -> Self {
-        let Options { levers, tolerance, cache, against_itself, .. } = tuner.options;
+        let Options { levers, tolerance, cache, against_itself, builds_in_values, .. } = tuner.options;
         let levers: Vec<&str> = levers.iter().map(|lever| lever.info().name).collect();
-        let options = serde_json::json!({ "levers": levers, "tolerance": tolerance, "cache": cache, "against_itself": against_itself });
+        let options = serde_json::json!({
+            "levers": levers, "tolerance": tolerance, "cache": cache, "against_itself": against_itself,
+            "exact_values": builds_in_values,
+        });
         let (ptxas_version, options) = (tuner.ptxas.version.clone(), options.to_string());
         Self { format_version: FORMAT_VERSION, device, ptxas_version, options, selected, unreached, finished }
     }

@@ -22,7 +22,7 @@ impl Lever for Nap {
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
         let KernelSource { file, definition, .. } = kernel.source?;
         let time = choices[0].number().ok_or("it is no time")?;
-        plan.assume("Nobody minds the wait.");
+        plan.assume("Nobody minds the wait.", "patience");
         plan.edit(file.open_body_with(definition, &format!("    __nanosleep({time});")))
     }
 
@@ -44,9 +44,5 @@ fn a_new_lever_is_searched_combined_reported_and_patched() {
         json["contributions"][1],
         serde_json::json!({ "settings": { "nap_nanoseconds": 222 }, "speedup": 1.5 })
     );
-    assert!(
-        ["+    __nanosleep(222);", "+// Nobody minds the wait."]
-            .iter()
-            .all(|line| patch(&report).contains(line))
-    );
+    assert!(["+    __nanosleep(222);", "; patience.\n"].iter().all(|line| patch(&report).contains(line)));
 }

@@ -50,6 +50,7 @@ pub struct Run {
     pub kernels: Vec<Kernel>,
     pub output: String,
     pub is_slowed: bool,
+    pub is_patched: bool,
 }
 
 #[derive(Clone)]
@@ -64,6 +65,7 @@ pub struct Script {
     pub program: Program,
     pub runs_program: bool,
     pub tolerance: Option<f64>,
+    pub builds_in_values: bool,
     pub check: Option<&'static str>,
 }
 
@@ -79,6 +81,7 @@ impl Script {
             program,
             runs_program: true,
             tolerance: None,
+            builds_in_values: false,
             check: None,
         }
     }
@@ -106,6 +109,7 @@ impl Script {
             levers,
             budget,
             tolerance: self.tolerance,
+            builds_in_values: self.builds_in_values,
             check: self.check.map(String::from),
             ..Options::default()
         };
@@ -119,8 +123,12 @@ impl Script {
             gpu: &ScriptedGpu { script: self.clone(), manifest: capture.manifest.clone() },
             project: Some(&project),
         };
-        let mut program =
-            ScriptedProgram { run: self.program, project: &project, manifest: &capture.manifest };
+        let mut program = ScriptedProgram {
+            run: self.program,
+            original: self.source,
+            project: &project,
+            manifest: &capture.manifest,
+        };
         let originals = vec![program.rerun(None).unwrap(), program.rerun(None).unwrap()];
         let program = Some((&mut program as &mut dyn Rerun, originals)).filter(|_| self.runs_program);
         work(tuner, &capture, program)
@@ -172,9 +180,9 @@ impl Script {
 }
 
 /// Any patch doubles the speed of every kernel.
-pub fn speed_up(source: &str, run: &mut Run) -> Result<()> {
+pub fn speed_up(_: &str, run: &mut Run) -> Result<()> {
     let shapes = run.kernels.iter_mut().flat_map(|kernel| &mut kernel.shapes);
-    for used in shapes.filter(|_| source.contains("Tuned by")) {
+    for used in shapes.filter(|_| run.is_patched) {
         used.total_nanoseconds /= 2;
         used.steady_nanoseconds /= 2;
     }
@@ -261,18 +269,21 @@ impl ScriptedWorker {
 
 struct ScriptedProgram<'a> {
     run: Program,
+    original: &'a str,
     project: &'a Project,
     manifest: &'a Manifest,
 }
 
 impl Rerun for ScriptedProgram<'_> {
     fn rerun(&mut self, slowed: Option<&[Kernel]>) -> Result<Observed> {
+        let source = fs::read_to_string(self.project.tree().join("app.cu"))?;
         let mut run = Run {
+            is_patched: source != self.original,
             kernels: self.manifest.kernels.clone(),
             output: String::new(),
             is_slowed: slowed.is_some(),
         };
-        (self.run)(&fs::read_to_string(self.project.tree().join("app.cu"))?, &mut run)?;
+        (self.run)(&source, &mut run)?;
         let mut observed = Observed { kernels: Some(run.kernels), ..Observed::default() };
         observed.results.add_text("standard output", &run.output);
         Ok(observed)

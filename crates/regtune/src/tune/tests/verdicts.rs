@@ -37,7 +37,7 @@ fn the_replay_and_the_patch_get_the_same_launch() {
         Speedup(if shape == Some((128, 128)) { 1.3 } else { 1.0 })
     };
     let program: Program = |source, run| {
-        if source.contains("dim3(256), dim3(128)") {
+        if source.contains("sum<<<(n + 127) / 128, 128>>>") {
             run.kernels[0].shapes[0].shape.block.x = 128;
         }
         speed_up(source, run)
@@ -109,7 +109,13 @@ fn the_path_behind_a_guard_is_verified_and_timed_by_itself() {
             (false, has_constant) => Speedup(if has_constant { 3.0 } else { 1.0 }),
         }
     }
-    let report = Script::new(KERNEL, |seen| gpu(seen, Speedup(0.5))).tune(&[&Constants]);
+    let slows_others = Script::new(KERNEL, |seen| gpu(seen, Speedup(0.5)));
+    let unasked = slows_others.tune(&[&Constants]);
+    assert_unpatched(&unasked, Verdict::Keep, "");
+    assert!(unasked.kernels[0].notes[0].ends_with("other arguments would run at 0.50x."));
+    assert!(unasked.kernels[0].advice[0].reason.contains("--exact-values"));
+
+    let report = Script { builds_in_values: true, ..slows_others }.tune(&[&Constants]);
     assert_faster(&report.kernels[0], "n == 1000");
     assert_eq!(report.kernels[0].constants.as_ref().unwrap().general_path_speedup, 0.5);
     assert!(!patch(&report).contains("gridDim"));
@@ -126,4 +132,55 @@ fn nothing_is_suggested_where_wrong_output_would_pass() {
         Verdict::Unverified,
         "merely recompiled",
     );
+}
+
+#[test]
+fn a_value_is_built_in_unasked_only_for_a_tenth_more() {
+    fn gpu(seen: &Seen, gain: f64) -> Behaviour {
+        Speedup(if seen.ptx.contains(", 1000;") && !seen.ptx.contains("%nctaid.z") { gain } else { 1.0 })
+    }
+    assert_faster(&Script::new(KERNEL, |seen| gpu(seen, 1.2)).tune(&[&Constants]).kernels[0], "n == 1000");
+    let report = Script::new(KERNEL, |seen| gpu(seen, 1.08)).tune(&[&Constants]);
+    assert_unpatched(&report, Verdict::Keep, "");
+    assert_eq!(report.kernels[0].advice[0].settings.to_string(), "n == 1000");
+}
+
+#[test]
+fn a_small_gain_buys_a_short_patch_but_no_long_one() {
+    let gpu = |seen: &Seen| {
+        Speedup(if seen.launch.shape.is_some_and(|own| own.block.x == 128) { 1.03 } else { 1.0 })
+    };
+    let program: Program = |source, run| {
+        run.kernels[0].shapes[0].shape.block.x = if run.is_patched { 128 } else { 256 };
+        speed_up(source, run)
+    };
+    let short = Script { program, ..Script::new(KERNEL, gpu) };
+    let report = short.tune(&[&Shape]);
+    assert_eq!(patch(&report).lines().filter(|line| line.starts_with("+ ")).count(), 1, "{}", patch(&report));
+    assert!(report.assumptions.iter().any(|own| own.contains("apply to every GPU")));
+    let source = KERNEL.replace("(n + 255) / 256, 256", "64, n").leak();
+    assert_unpatched(&Script { source, ..short }.tune(&[&Shape]), Verdict::Keep, "");
+}
+
+#[test]
+fn kernels_that_share_a_block_agree_on_one_where_that_costs_little() {
+    let source = "const int BLOCK = 256;
+__global__ void one(float *out, const float *in, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) out[i] = in[i]; }
+__global__ void two(float *out, const float *in, int n) { int i = blockIdx.x * blockDim.x + threadIdx.x; if (i < n) out[i] = 2; }
+void run(int n) { one<<<(n + BLOCK - 1) / BLOCK, BLOCK>>>(0, 0, n); two<<<(n + BLOCK - 1) / BLOCK, BLOCK>>>(0, 0, n); }";
+    let gpu = |seen: &Seen| match (seen.kernel.contains("one"), seen.launch.shape.map(|own| own.block.x)) {
+        (_, Some(128)) => Speedup(1.5),
+        (false, Some(64)) => Speedup(1.51),
+        _ => Speedup(1.0),
+    };
+    let program: Program = |source, run| {
+        for kernel in run.kernels.iter_mut().filter(|_| source.contains("BLOCK = 128")) {
+            kernel.shapes[0].shape.block.x = 128;
+        }
+        speed_up(source, run)
+    };
+    let report = Script { program, ..Script::new(source, gpu) }.tune(&[&Shape]);
+    report.kernels.iter().for_each(|kernel| assert_faster(kernel, "block 128"));
+    let added: Vec<&str> = patch(&report).lines().skip(2).filter(|line| line.starts_with('+')).collect();
+    assert_eq!(added, ["+const int BLOCK = 128;"]);
 }

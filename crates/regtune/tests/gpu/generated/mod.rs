@@ -24,7 +24,8 @@ fn try_program(seed: u64, tally: &Mutex<Tally>) {
     let workspace = Workspace::new();
     let may_round = seed % ROUNDING_EVERY == 2;
     workspace.write("app.cu", programs::random(seed));
-    let build = build_command("");
+    // A build for several architectures keeps its guards, and regroups at run time.
+    let build = build_command(if seed % 4 == 3 { "-gencode arch=compute_75,code=compute_75" } else { "" });
     let results = |change: &str| {
         let outcome =
             workspace.command("sh").args(["-c", &format!("{change} && {build} && ./app all")]).run();
@@ -32,7 +33,9 @@ fn try_program(seed: u64, tally: &Mutex<Tally>) {
     };
     let expected = results("true");
     let tolerance = if may_round { "--tolerance 1e-4" } else { "" };
-    let options = format!("--json --force-edits --kernel . --top 99 {tolerance} --patch forced.patch");
+    let values = if seed % 2 == 1 { "--exact-values" } else { "" };
+    let options =
+        format!("--json --force-edits --kernel . --top 99 {tolerance} {values} --patch forced.patch");
     let outcome = workspace.regtune(&format!("tune {options} --build '{build}' -- ./app")).run();
     let patched = results("patch -s -p1 < forced.patch");
 
@@ -54,6 +57,8 @@ fn try_program(seed: u64, tally: &Mutex<Tally>) {
             eprintln!("seed {seed}, {}: {reason} {}", kernel["demangled"], kernel["notes"]);
         }
     }
+    let regrouped = report["patch"].as_str().unwrap_or_default().matches("regtune::regroup(").count();
+    *tally.levers.entry("launches regrouped at run time".into()).or_default() += regrouped;
     let is_same = |(old, new): &(&str, &str)| old == new || may_round && is_near(old, new);
     let difference = expected.lines().zip(patched.lines()).find(|pair| !is_same(pair));
     if difference.is_some()
@@ -92,7 +97,7 @@ fn forced_patches_keep_the_results_of_random_programs() {
     let Tally { levers, failures } = tally.into_inner().unwrap();
     eprintln!("{levers:?}");
     assert_eq!(failures, [""; 0]);
-    for lever in ["registers", "shape", "restrict", "constants", "unroll", "second-kernel"] {
+    for lever in ["registers", "shape", "restrict", "constants", "divisors", "unroll", "second-kernel"] {
         assert!(levers.contains_key(lever), "{lever} was never accepted");
     }
 }

@@ -99,7 +99,7 @@ fn kernel_and_launch(name: &str, number: usize, random: &mut Rng) -> String {
     };
     let size = format!("{grid}, {block}");
     let plain = launch(instance, "out", &size);
-    let (before, site) = match random.usize(..9) {
+    let (before, site) = match random.usize(..13) {
         0 => (
             String::new(),
             format!(
@@ -129,6 +129,7 @@ fn kernel_and_launch(name: &str, number: usize, random: &mut Rng) -> String {
                 launch(instance, "out", "(c.n + 1023) / 1024, 1024")
             ),
         ),
+        7..=9 if block == threads => named_sizes(name, instance, number, threads, random),
         6 => (String::new(), format!("for (int pass = 0; pass < 2; ++pass) {plain};")),
         _ => (String::new(), format!("{plain};")),
     };
@@ -142,6 +143,31 @@ fn kernel_and_launch(name: &str, number: usize, random: &mut Rng) -> String {
     format!(
         "{kernel}{before}void run{number}(const Case &c) {{\n    float *out = filled(c, {ones}), *in = filled(c, {ones});\n    {site}\n{other}    finish({number}, c, out, in);\n}}\n"
     )
+}
+
+/// A launch whose grid and block have names, some of which serve other ends too.
+fn named_sizes(
+    name: &str,
+    instance: &str,
+    number: usize,
+    threads: &str,
+    random: &mut Rng,
+) -> (String, String) {
+    let block = format!("BLOCK{number}");
+    let definition = match random.bool() {
+        true => format!("#define {block} {threads}\n"),
+        false => format!("constexpr int {block} = {threads};\n"),
+    };
+    let grid = pick(
+        random,
+        &["(n + block.x - 1) / block.x", "(n - 1) / B + 1", "(n + (B - 1)) / B", "n / B + 1", "(n + B) / B"],
+    );
+    let between = pick(random, &["", "", "", "if (c.mode == 3) n += 99;", "n -= c.mode == 1 ? B % 3 : 0;"]);
+    let arguments = pick(random, &["n, c.rows", "n, c.rows", "n, c.rows - (c.mode == 3 && grid.x % 2)"]);
+    let site = format!(
+        "int n = c.n;\n    const dim3 block(B), grid({grid});\n    {between}\n    {name}{instance}<<<grid, block>>>(out, in, {arguments}, c.scale);"
+    );
+    (definition, site.replace('B', &block))
 }
 
 fn body(number: usize, is_flat: bool, has_number: bool, random: &mut Rng) -> String {

@@ -1,11 +1,9 @@
-#if defined(__CUDACC__) && !defined(TUNED_OVERLAP_HELPER)
-#define TUNED_OVERLAP_HELPER
 // Whether each of the first `written` pointers is in an allocation that none of the others is in or just before.
-template <int N> inline bool lie_apart(int written, const void *const (&pointers)[N]) {
+template <int N> bool lie_apart(int written, const void *const (&pointers)[N]) {
     typedef int (*FindRange)(size_t *, size_t *, const void *);
     static const FindRange find_range = [] {
         void *address = nullptr;
-#if CUDART_VERSION >= 12050
+#if defined(__CUDACC__) && CUDART_VERSION >= 12050
         cudaGetDriverEntryPointByVersion("cuMemGetAddressRange", &address, 12000, cudaEnableDefault, nullptr);
 #endif
         return (FindRange)address;
@@ -19,4 +17,3 @@ template <int N> inline bool lie_apart(int written, const void *const (&pointers
     }
     return true;
 }
-#endif

@@ -1,9 +1,9 @@
-#if defined(__CUDACC__) && !defined(TUNED_CODE_HELPER)
-#define TUNED_CODE_HELPER
 // Whether this GPU runs the kernel as compiled for `target`, and can launch it with this block.
-template <class Kernel> inline bool runs_tuned_code(Kernel *kernel, int target, dim3 block) {
+template <class Kernel> bool runs_tuned_code(Kernel *kernel, int target, dim3 block) {
+#ifdef __CUDACC__
     cudaFuncAttributes code;
-    return cudaFuncGetAttributes(&code, kernel) == cudaSuccess && code.ptxVersion == target &&
-           block.x * block.y * block.z <= unsigned(code.maxThreadsPerBlock);
-}
+    if (cudaFuncGetAttributes(&code, kernel) == cudaSuccess)
+        return code.ptxVersion == target && block.x * block.y * block.z <= unsigned(code.maxThreadsPerBlock);
 #endif
+    return false;
+}

@@ -1,7 +1,6 @@
 //! What each lever offers, refuses and writes.
 
 use super::*;
-use regtune_core::tuning::write::launch::HELPERS;
 
 #[test]
 fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
@@ -39,9 +38,9 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     let found = Found { measures_all: true, ..found };
     let regrouped =
         Settings::from_iter([Edit::from(Limit::LaunchBounds { threads: 512, min_blocks: 2 }), block(128)]);
-    let levers = LEVERS
-        .iter()
-        .filter(|lever| !["registers", "shared-spilling", "shape", "restrict"].contains(&lever.info().name));
+    let levers = LEVERS.iter().filter(|lever| {
+        !["registers", "shared-spilling", "shape", "restrict", "divisors"].contains(&lever.info().name)
+    });
     let safe = levers
         .map(|&lever| found.offer(lever))
         .filter(|offer| offer.hindrance.is_none() && !offer.choices.is_empty());
@@ -52,7 +51,8 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
          unroll 16 at blur.cuh:27, reciprocals, float literals, fast math"
     );
     let patch = found.patch(&all);
-    for edits in [&patch.edits, &Plan::of(&found.kernel(), &all, Fidelity::Bypassing(0)).unwrap().edits] {
+    let bypassing = Plan::of(&found.kernel(), &all, Fidelity::Bypassing(0)).unwrap();
+    for edits in [&patch.edits, &write::together(&[&bypassing]).unwrap()] {
         let edited = found.unit.ptx(edits, &shipped).unwrap().unwrap();
         let entry = edited.function(&found.name).unwrap();
         assert!(entry.bounds.min_blocks == Some(2));
@@ -61,7 +61,7 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     assert!(folder.contents() == before, "the user's files changed");
 
     fs::write(folder.root.join("fast.patch"), patch.diff(&project).unwrap().bytes).unwrap();
-    folder.run("patch -p1 < fast.patch");
+    folder.run("git init -q && git apply --check fast.patch && patch -p1 < fast.patch");
     let patched = fs::read(folder.root.join("include/blur.cuh")).unwrap();
     assert!(
         patched.starts_with(b"\xef\xbb\xbf// Caf\xe9\r\n")
@@ -74,7 +74,6 @@ fn every_lever_patches_an_awkward_project_for_the_measured_gpu_only() {
     assert_eq!(
         fs::read_to_string(folder.root.join("src/main.cu")).unwrap(),
         include_str!("../../../../tests/data/awkward/main.patched.cu")
-            .replace("// HELPERS\n", &[HELPERS[0].1, HELPERS[1].1].join("\n"))
     );
 
     let bounds = |module: &Module| {
@@ -124,7 +123,7 @@ fn block_shapes_are_offered_only_with_a_proof() {
 
     let offset = find("offset_guard", [4, 1, 1], [310, 1, 1]);
     let settings = block(320).into();
-    assert!(offset.edited(&settings).contains("dim3(310), dim3(320), (n) - 3LL);"));
+    assert!(offset.edited(&settings).contains("310, 320, (n) - 3LL);"));
     let Recording { shape, arguments, .. } = &offset.recording;
     assert_eq!(offset.plan(&settings).launch.regrouping.unwrap().apply(*shape, arguments).unwrap().grid.x, 4);
 
@@ -298,15 +297,12 @@ fn a_patched_file_can_be_patched_again_and_still_serves_host_compilers() {
             &[POINTER, &3_u32.to_le_bytes()],
         );
         let settings = Settings::from_iter([block(to), Edit::from(Limit::MaxRegisters(cap))]);
-        fs::write(
-            folder.root.join("k.h"),
-            found.edited(&settings.overlaid(&found.offer(&Constants).choices[0])),
-        )
-        .unwrap();
+        found.save_edited(&settings.overlaid(&found.offer(&Constants).choices[0]), "k.h");
         folder.run("nvcc -arch=sm_90 -Werror all-warnings -c k.cu && g++ -fsyntax-only -x c++ k.cu");
         assert_eq!(folder.ptx("k.cu", 90).functions[0].bounds.max_registers, Some(cap));
     }
     let patched = fs::read_to_string(folder.root.join("k.h")).unwrap();
-    assert!(patched.contains("dim3 tuned_grid2 = tuned_grid, tuned_block2 = tuned_block;"));
+    assert!(patched.contains("fill_launch2 = regtune::regroup(fill, 90, fill_launch.grid,"), "{patched}");
+    assert_eq!(patched.matches("#include").count(), 1, "{patched}");
     assert_eq!(patched.matches("Tuned by regtune").count(), 1, "{patched}");
 }

@@ -1,8 +1,10 @@
 //! From a build to a patch with the real nvcc: everything about the levers but the GPU.
 
 mod builds;
+mod fast_paths;
 mod helpers;
 mod levers;
+mod resize;
 mod rules;
 
 use super::*;
@@ -80,7 +82,11 @@ impl Folder {
     }
 
     fn project_of(&self, source: &str) -> Project {
-        let entry = serde_json::json!([{ "directory": self.root, "file": source, "command": format!("ccache {} -c {source} {TWO_GPUS}", nvcc().display()) }]);
+        self.project_for(source, TWO_GPUS)
+    }
+
+    fn project_for(&self, source: &str, architectures: &str) -> Project {
+        let entry = serde_json::json!([{ "directory": self.root, "file": source, "command": format!("ccache {} -c {source} {architectures}", nvcc().display()) }]);
         fs::write(self.root.join("compile_commands.json"), entry.to_string()).unwrap();
         Project::from_database(
             Root::find(&self.root, None).unwrap(),
@@ -136,6 +142,7 @@ impl Found {
             measured,
             most_threads: instances[0].entry.bounds.max_threads.unwrap_or(1024),
             may_add_kernel: true,
+            may_build_in_values: true,
             instances,
             language: Default::default(),
             limits: GPU.limits().unwrap(),
@@ -163,10 +170,21 @@ impl Found {
         String::from_utf8(self.source.file.edited(&self.patch(settings).edits)).unwrap()
     }
 
+    /// Writes the patched kernel's file as `name`, with any header beside it.
+    fn save_edited(&self, settings: &Settings, name: &str) -> String {
+        for (path, contents) in &self.patch(settings).edits.whole_files {
+            fs::write(path, contents).unwrap();
+        }
+        let text = self.edited(settings);
+        fs::write(self.source.file.path.with_file_name(name), &text).unwrap();
+        text
+    }
+
     fn patch(&self, settings: &Settings) -> Patch {
-        let plan = self.plan(settings);
+        let mut plan = self.plan(settings);
         let comment = write::comment(&self.kernel(), &plan, "a GPU").unwrap();
-        Patch { edits: EditSet::merged([comment, plan.edits]).unwrap(), units: vec![self.unit.clone()] }
+        plan.edits = EditSet::merged([comment, plan.edits]).unwrap();
+        Patch { edits: write::together(&[&plan]).unwrap(), units: vec![self.unit.clone()] }
     }
 }
 

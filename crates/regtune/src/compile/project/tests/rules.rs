@@ -41,8 +41,7 @@ impl Case {
 
     /// It must compile without a warning for two GPUs, and in other kinds of build.
     fn patched(&self, settings: &Settings) -> String {
-        let text = self.found.edited(settings);
-        fs::write(self.folder.root.join("patched.cu"), &text).unwrap();
+        let text = self.found.save_edited(settings, "patched.cu");
         let nvcc = "nvcc -Werror all-warnings patched.cu";
         self.folder
             .run(&format!("cat patched.cu; {nvcc} -c {TWO_GPUS} && {nvcc} -arch=sm_90 -cubin -G -rdc=true"));
@@ -70,7 +69,7 @@ fn a_limit_leaves_room_for_every_block_that_is_not_ruled_out() {
     assert!(
         chosen
             .patched(&SecondKernel::beside(&narrow))
-            .contains("if (runs_tuned_code(sweep_tuned, 90, tuned_block)) {")
+            .contains("if (regtune::runs_tuned_code(sweep_tuned, 90, n)) {")
     );
 
     let launcher: &[u8] = b"#include \"k.cu\"\nvoid test() { sweep<<<1, 1024>>>(0, 0, 0); }";
@@ -123,8 +122,8 @@ fn restrict_needs_a_proof_for_every_launch_or_a_check_at_each() {
     let checked = Case::of_host("sweep<<<8, 128, 0, 0>>>(p++, q, n);");
     let patched = checked.patched(&checked.found.offer(&Restrict).choices[0].overlaid(&block(256).into()));
     for line in [
-        "auto &&tuned_next = p++;",
-        "lie_apart(1, {tuned_next, q})",
+        "auto &&sweep_next = p++;",
+        "lie_apart(1, {sweep_next, q})",
         "__global__ void sweep(float *next, const",
     ] {
         assert!(patched.contains(line), "{line}\n{patched}");
@@ -152,7 +151,10 @@ fn only_launches_of_this_very_kernel_are_edited() {
         &[],
     );
     let patched = case.patched(&block(256).into());
-    assert!(patched.contains(helper) && patched.contains("dim3(128), dim3(256)"), "{patched}");
+    assert!(
+        patched.contains(helper) && patched.contains("regroup(sweep, 90, 8, 128, 128, 256, n)"),
+        "{patched}"
+    );
     let shadowed = Case::of_host("auto sweep = ::sweep; sweep<<<8, 128>>>(p, q, n);");
     assert!(shadowed.offered(&Shape).contains("not a plain"));
 }
@@ -263,7 +265,7 @@ fn a_bounds_check_that_another_build_lacks_lets_no_thread_be_added() {
         let kernel = SWEEP.replace("j < n", check);
         let source = format!("{before}\n{kernel}\nvoid run(int n) {{ sweep<<<8, 128>>>(0, 0, n); }}");
         let case = Case::new("sweep", &source, others);
-        !case.found.edited(&block(512).into()).contains("dim3(512));")
+        !case.found.edited(&block(512).into()).contains("128, 512);")
     };
     assert!(adds_threads("const int MARGIN = 1;", "j < n - MARGIN", &[]));
     assert!(!adds_threads("#ifndef GUARD\n#define GUARD 1\n#endif", "!GUARD || j < n", &[]));
