@@ -186,7 +186,8 @@ impl<'a> SiteWriter<'a> {
         let mut extents: Vec<String> =
             extents.map(|own| own.map_or("0".into(), |own| extent_text(self.file, self.site, own))).into();
         while extents.pop_if(|last| last == "0").is_some() {}
-        [vec![dim3(from), dim3(to)], extents].concat().join(", ")
+        let blocks = format!("/*from*/ {}, /*to*/ {}", dim3(from), dim3(to));
+        [vec![blocks], extents].concat().join(", ")
     }
 
     fn variable(&self, role: &str) -> String {

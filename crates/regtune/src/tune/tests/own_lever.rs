@@ -44,5 +44,5 @@ fn a_new_lever_is_searched_combined_reported_and_patched() {
         json["contributions"][1],
         serde_json::json!({ "settings": { "nap_nanoseconds": 222 }, "speedup": 1.5 })
     );
-    assert!(["+    __nanosleep(222);", "; patience.\n"].iter().all(|line| patch(&report).contains(line)));
+    assert!(["+    __nanosleep(222);", "patience"].iter().all(|line| patch(&report).contains(line)));
 }

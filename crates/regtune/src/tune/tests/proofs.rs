@@ -14,7 +14,7 @@ fn two_gains(seen: &Seen) -> Behaviour {
 #[track_caller]
 fn assert_only_the_cap_is_left(report: &Report, phrase: &str) {
     let kernel = &report.kernels[0];
-    assert_faster(kernel, "__maxnreg__(64)");
+    assert_faster(kernel, "__launch_bounds__(256, 4)");
     assert!(kernel.speedup == Some(1.2) && !patch(report).contains("restrict"), "{}", patch(report));
     assert!(
         kernel.notes.iter().any(|note| note.starts_with("Left out: restrict") && note.contains(phrase)),

@@ -18,9 +18,14 @@ fn the_best_variant_that_survives_is_patched() {
     };
     let report = Script::new(KERNEL, gpu).tune(&[&Registers]);
     let kernel = &report.kernels[0];
-    assert_faster(kernel, "__maxnreg__(64)");
+    // They give the same code as the cap, and need no guard.
+    assert_faster(kernel, "__launch_bounds__(256, 4)");
     assert_eq!((kernel.speedup, kernel.in_program.unwrap().speedup), (Some(1.5), 2.0));
-    assert!(patch(&report).contains("\n+__maxnreg__(64)\n"), "{}", patch(&report));
+    assert!(
+        patch(&report).contains("\n+__global__ void __launch_bounds__(256, 4) sum("),
+        "{}",
+        patch(&report)
+    );
     for (cap, status) in
         [(32, Status::Fault), (40, Status::Hang), (48, Status::WrongOutput), (80, Status::Fault)]
     {

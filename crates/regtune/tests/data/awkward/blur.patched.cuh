@@ -15,8 +15,7 @@ blur(const float *in, float *const out, int n, const unsigned taps, float width)
 __device__ __noinline__ inline float weight(float distance) { return 1 / (1 + distance * distance); }
 
 /* A comment with a brace { and for (;;) */
-// Tuned by regtune on a GPU. Tune it again after an upgrade.
-// Its results are rounded differently from the plain formulas'.
+// Tuned by regtune on a GPU. Assumes that results may be rounded differently.
 template <int Radius>
 KERNEL
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
@@ -50,8 +49,7 @@ blur(const float *in, float *const out, int n, const unsigned taps, float width)
 	}
 	};
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 900
-	// The same code, compiled for the usual arguments.
-	if (n == 3250 && taps == 7 && width == 0.3f) return body(3250, 7, 0.3f);
+	if (n == 3250 && taps == 7 && width == 0.3f) return body(3250, 7, 0.3f);  // The same code, compiled for this case.
 #endif
 	body(n, taps, width);
 }

@@ -3,26 +3,17 @@
 #ifdef NEVER
 #include <missing.h>
 #endif
-
-// HELPERS
+#include "regtune_helpers.cuh"
 
 void run(const float *in, float *out, int n, bool wide) {
-  if (wide)
-    {
-      dim3 tuned_grid = (n + 99) / 100, tuned_block = 100;
-      if (runs_tuned_code(imaging::blur<2>, 90, dim3(128))) {
-        regroup_threads(tuned_grid, tuned_block, dim3(100), dim3(128), n);
-        cudaFuncSetAttribute(imaging::blur<2>, cudaFuncAttributePreferredSharedMemoryCarveout, 0);
-      }
-      imaging::blur<2><<<tuned_grid, tuned_block>>>(in, out, n, 7, 0.3f);
-    }
-  else
-    {
-      dim3 tuned_grid = dim3((n + 99) / 100, 1), tuned_block = 100;
-      if (runs_tuned_code(::imaging::blur<1>, 90, dim3(128))) {
-        regroup_threads(tuned_grid, tuned_block, dim3(100), dim3(128), n - 1);
-        cudaFuncSetAttribute(::imaging::blur<1>, cudaFuncAttributePreferredSharedMemoryCarveout, 0);
-      }
-      ::imaging::blur<1><<<tuned_grid, tuned_block, 0, cudaStreamPerThread>>>(in, out, n - 1, 7, 0.3f);
-    }
+  if (wide) {
+    if (regtune::runs_tuned_code(imaging::blur<2>, 90, 100)) cudaFuncSetAttribute(imaging::blur<2>, cudaFuncAttributePreferredSharedMemoryCarveout, 0);
+    const auto blur_launch = regtune::regroup(imaging::blur<2>, 90, (n + 99) / 100, 100, /*from*/ 100, /*to*/ 128, n);
+    imaging::blur<2><<<blur_launch.grid, blur_launch.block>>>(in, out, n, 7, 0.3f);
+  }
+  else {
+    if (regtune::runs_tuned_code(::imaging::blur<1>, 90, 100)) cudaFuncSetAttribute(::imaging::blur<1>, cudaFuncAttributePreferredSharedMemoryCarveout, 0);
+    const auto blur_launch_2 = regtune::regroup(::imaging::blur<1>, 90, dim3((n + 99) / 100, 1), 100, /*from*/ 100, /*to*/ 128, n - 1);
+    ::imaging::blur<1><<<blur_launch_2.grid, blur_launch_2.block, 0, cudaStreamPerThread>>>(in, out, n - 1, 7, 0.3f);
+  }
 }

@@ -123,7 +123,7 @@ fn block_shapes_are_offered_only_with_a_proof() {
 
     let offset = find("offset_guard", [4, 1, 1], [310, 1, 1]);
     let settings = block(320).into();
-    assert!(offset.edited(&settings).contains("310, 320, (n) - 3LL);"));
+    assert!(offset.edited(&settings).contains("/*from*/ 310, /*to*/ 320, (n) - 3LL);"));
     let Recording { shape, arguments, .. } = &offset.recording;
     assert_eq!(offset.plan(&settings).launch.regrouping.unwrap().apply(*shape, arguments).unwrap().grid.x, 4);
 

@@ -100,7 +100,7 @@ fn a_grid_that_may_not_cover_the_work_is_regrouped_at_run_time() {
     assert_eq!(
         all[9],
         "void run(float *x, int n, dim3 g) {\n  for (int i = 0; i < 2; ++i) {\n    \
-         const auto add_launch = regtune::regroup(add, 90, g, 40, 40, 256, n);\n    \
+         const auto add_launch = regtune::regroup(add, 90, g, 40, /*from*/ 40, /*to*/ 256, n);\n    \
          add<<<add_launch.grid, add_launch.block>>>(x, n);\n  }\n}"
     );
 }
@@ -165,8 +165,8 @@ void run(int b) { sum<<<8, BLOCK>>>(0, 0, 9); }\n";
 fn the_helpers_stand_once_and_git_applies_the_patch_from_a_folder_below_its_root() {
     let unit = |name: &str| {
         format!(
-            "/* a\rb */\r\n__global__ void {name}(int *x) {{ x[blockIdx.x * blockDim.x + threadIdx.x] = 1; }}\r\n\
-             void run_{name}(int b) {{ {name}<<<8, b>>>(0); }}"
+            "// a\r\n__global__ void {name}(int *x) {{ x[blockIdx.x * blockDim.x + threadIdx.x] = 1; }}\r\n\
+             void run_{name}(int b) {{ {name}<<<8, b>>>(0); }} /* a\rb */"
         )
     };
     let folder =

@@ -152,7 +152,7 @@ fn only_launches_of_this_very_kernel_are_edited() {
     );
     let patched = case.patched(&block(256).into());
     assert!(
-        patched.contains(helper) && patched.contains("regroup(sweep, 90, 8, 128, 128, 256, n)"),
+        patched.contains(helper) && patched.contains("regroup(sweep, 90, 8, 128, /*from*/ 128, /*to*/ 256)"),
         "{patched}"
     );
     let shadowed = Case::of_host("auto sweep = ::sweep; sweep<<<8, 128>>>(p, q, n);");
@@ -265,7 +265,7 @@ fn a_bounds_check_that_another_build_lacks_lets_no_thread_be_added() {
         let kernel = SWEEP.replace("j < n", check);
         let source = format!("{before}\n{kernel}\nvoid run(int n) {{ sweep<<<8, 128>>>(0, 0, n); }}");
         let case = Case::new("sweep", &source, others);
-        !case.found.edited(&block(512).into()).contains("128, 512);")
+        !case.found.edited(&block(512).into()).contains("/*to*/ 512);")
     };
     assert!(adds_threads("const int MARGIN = 1;", "j < n - MARGIN", &[]));
     assert!(!adds_threads("#ifndef GUARD\n#define GUARD 1\n#endif", "!GUARD || j < n", &[]));
