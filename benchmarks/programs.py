@@ -107,6 +107,18 @@ def geometric_mean(values: list[float]) -> float:
     return math.exp(statistics.fmean(map(math.log, values)))
 
 
+def added_lines(program: Program, results: Path) -> list[float]:
+    """For each edited kernel, its share of the lines that the patch adds. A template counts once."""
+    report = program.result(results, "json")
+    if not report.exists():
+        return []
+    document = json.loads(report.read_text())
+    edited = {kernel["source"] for kernel in document["kernels"] if kernel["patched"]}
+    lines = (document["patch"] or "").splitlines()
+    added = sum(line.startswith("+") and not line.startswith("+++ ") for line in lines)
+    return [added / len(edited) for _ in edited]
+
+
 def print_table(rows: list[Row], results: Path) -> None:
     print("| Program | Kernel | Speedup | In the program | Without constants | Reference | Levers |")
     print("|---|---|--:|--:|--:|--:|---|")
@@ -125,6 +137,10 @@ def print_table(rows: list[Row], results: Path) -> None:
     print(f"Without constants: {geometric_mean([row.without_constants for row in rows]):.3f}")
     if differences:
         print(f"Median difference between replay and program: {statistics.median(differences):.1%}")
+    programs = {row.program.folder: row.program for row in rows}.values()
+    lines = [count for program in programs for count in added_lines(program, results)]
+    if lines:
+        print(f"Lines added for each edited kernel: median {statistics.median(lines):g}, most {max(lines):g}")
     patched = {row.program.folder for row in rows if row.kernel.get("confirmed")}
     in_programs = [
         row.kernel["in_program"]["speedup"]

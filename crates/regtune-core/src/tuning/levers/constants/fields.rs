@@ -17,8 +17,12 @@ pub(super) fn integers(kernel: &Kernel) -> Vec<Choice> {
     let Ok(source @ KernelSource { file, definition, .. }) = kernel.source else { return Vec::new() };
     let parameters = file.parameters(definition);
     let mut choices = Vec::new();
+    // A graph may change its arguments unseen.
+    if kernel.arguments.is_none() || parameters.len() != kernel.recording.arguments.len() {
+        return choices;
+    }
     for (index, parameter) in
-        parameters.iter().enumerate().filter(|_| parameters.len() == kernel.recording.arguments.len())
+        parameters.iter().enumerate()
     {
         let Some(parameter) = parameter else { continue };
         let (argument, own_name) = (&kernel.recording.arguments[index], file.word(parameter.name));
