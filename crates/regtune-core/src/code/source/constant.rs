@@ -14,7 +14,12 @@ const INTEGER_WORDS: [&str; 6] = ["int", "unsigned", "long", "size_t", "uint", "
 impl Sources<'_> {
     /// The value of `tokens` in `file`; for a `dim3`, its product.
     pub fn constant_value(&self, file: &SourceFile, tokens: Range<usize>) -> Option<i64> {
-        Evaluation { sources: self, depth: DEEPEST }.product(file, tokens)
+        Evaluation { sources: self, depth: DEEPEST, most_factors: 3 }.product(file, tokens)
+    }
+
+    /// The same, but none for a `dim3` of several axes.
+    pub fn constant_number(&self, file: &SourceFile, tokens: Range<usize>) -> Option<i64> {
+        Evaluation { sources: self, depth: DEEPEST, most_factors: 1 }.product(file, tokens)
     }
 }
 
@@ -22,14 +27,15 @@ impl Sources<'_> {
 struct Evaluation<'a> {
     sources: &'a Sources<'a>,
     depth: usize,
+    most_factors: usize,
 }
 
 impl Evaluation<'_> {
     /// Of a list, as a `dim3` is given one. An empty one has no value.
     fn product(self, file: &SourceFile, tokens: Range<usize>) -> Option<i64> {
         let deeper = Self { depth: self.depth.checked_sub(1)?, ..self };
-        let factors =
-            file.split_at_commas(tokens, false).into_iter().map(|part| deeper.expression(file, part));
+        let parts = Some(file.split_at_commas(tokens, false)).filter(|own| own.len() <= self.most_factors)?;
+        let factors = parts.into_iter().map(|part| deeper.expression(file, part));
         factors.reduce(|product, factor| product?.checked_mul(factor?))?
     }
 
@@ -76,16 +82,9 @@ impl Evaluation<'_> {
         let name = file.word(token);
         let mut values = Vec::new();
         for local in file.locals(token)? {
-            let may_change = |(_, mention): (usize, Mention)| match mention {
-                Mention::Changed | Mention::Addressed(_) => true,
-                Mention::Passed(callee) => self.sources.may_change_arguments(callee),
-                Mention::Member | Mention::Declared | Mention::Read => false,
-            };
-            let is_set_by_macro = self.sources.files.iter().flat_map(|own| own.macros()).any(|own| {
-                (0..own.text.tokens.len())
-                    .any(|at| own.text.word(at) == name && own.text.mention(at) == Mention::Changed)
-            });
-            if !local.is_const && (is_set_by_macro || file.mentions_of(&local).any(may_change)) {
+            // Under an `#ifndef`, a macro may take its place.
+            let is_certain = file.condition_depth(local.name) <= file.condition_depth(token);
+            if !is_certain || !self.sources.keeps_first_value(file, &local) {
                 return None;
             }
             values.push(self.product(file, local.initializer)?);
@@ -122,14 +121,21 @@ impl Evaluation<'_> {
             let is_enumerator = file.is_enumerator(token);
             if is_enumerator || file.mention(token) == Mention::Declared {
                 let declared = file.declaration_at(token);
-                values.push(
-                    self.product(file, declared.initializer)
-                        .filter(|_| is_enumerator || declared.is_const)?,
-                );
+                let is_fixed = is_enumerator || declared.is_const && !is_set_by_constructors(file, token);
+                let is_certain = file.condition_depth(token) == 0;
+                values.push(self.product(file, declared.initializer).filter(|_| is_fixed && is_certain)?);
             }
         }
         Some(values)
     }
+}
+
+/// Whether it is a member that each object has for itself.
+fn is_set_by_constructors(file: &SourceFile, name: usize) -> bool {
+    let has = |before: usize, words: &[&str]| {
+        file.words(file.head_before(before)).any(|word| words.contains(&word))
+    };
+    file.bracket_around(name).is_some_and(|brace| has(brace, &["struct", "class"])) && !has(name, &["static"])
 }
 
 fn number(word: &str) -> Option<i64> {
@@ -183,6 +189,10 @@ mod tests {
             ("", "int b = 128; options.add(\"--block\", b)"),
             ("", "int b = 128; Option<int> first(n), second(b)"),
             ("#define READ(x) parse(x)\nvoid parse(int &to);", "int b = 128; READ(b)"),
+            ("", "int b = 128, c = 64; int &r = n ? b : c; r *= 2"),
+            ("", "int b = 128, c = 64; (n ? c : b) += 2"),
+            ("#ifndef b\nconstexpr int b = 128;\n#endif", ""),
+            ("struct S { const int b = 128; S(int n) : b(n) {} };", ""),
             ("#define GROW b *= 2", "int b = 128; GROW"),
             ("const int b = 128;", "for (int b = 32; b < n; b *= 2)"),
             ("const int b = 128;", "auto f = [](int b) {}"),

@@ -94,13 +94,14 @@ impl SourceFile {
     pub fn precede_statement(&self, statement: Range<usize>, lines: &[String]) -> Result<EditSet, Overlap> {
         let (start, step) = (statement.start, self.indent_step());
         let before = (0..start).rfind(|&at| self.tokens[at].kind != Kind::Directive).unwrap_or(0);
-        let follows_pragma = (before..start).any(|at| self.directive_name(at) == "pragma");
+        // In another build, what stands before an `#if` may be the head of a loop.
+        let follows_directive = before + 1 < start;
         // A jump may not pass a declaration.
         let has_jumps = self
             .definition_around(start)
             .is_none_or(|own| self.words(own.body.clone()).any(|word| matches!(word, "goto" | "case")));
         let is_in_block = matches!(self.word(before), ";" | "{" | "}");
-        let needs_braces = !is_in_block || follows_pragma || has_jumps;
+        let needs_braces = !is_in_block || follows_directive || has_jumps;
         if !self.starts_line(start) {
             let text = lines.iter().map(|line| line.trim_start()).collect::<Vec<_>>().join(" ");
             return Ok(match needs_braces {

@@ -1,6 +1,6 @@
 //! What a name may mean, by all the files of a translation unit together.
 
-use super::{Definition, Kind, Macro, Mention, SourceFile};
+use super::{Definition, Kind, Local, Macro, Mention, SourceFile};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::Arc;
@@ -104,14 +104,17 @@ impl<'a> Sources<'a> {
         false
     }
 
-    /// Whether a parameter or a local variable of the function keeps its value from the token `since` on.
+    /// Whether the parameter or local variable at `token`, or the field of it that is named there, keeps its
+    /// value from the token `since` on.
     pub fn stays_unchanged(
         &self,
         file: &SourceFile,
         function: &Definition,
-        name: &str,
+        token: usize,
         since: usize,
     ) -> bool {
+        let field_at = |at: usize| (file.word(at + 1) == ".").then(|| file.word(at + 2));
+        let (name, field) = (file.word(token), field_at(token));
         let is_set_by_macro = self.macros_in(file, function.body.clone()).iter().any(|own| {
             own.body().any(|at| own.text.word(at) == name && own.text.mention(at) != Mention::Read)
         });
@@ -119,17 +122,40 @@ impl<'a> Sources<'a> {
         let first_lambda = function.body.clone().find(|&at| file.word(at) == "[" && file.word(at + 1) == "&");
         let is_harmless = |at: usize| {
             let is_late = at >= since || first_lambda.is_some_and(|own| own < at);
+            // A struct's subscript may be any of its fields.
+            let may_reach_field = file.word(at + 1) == "[" || file.calls_method(at);
             match file.mention(at) {
                 Mention::Member => true,
                 Mention::Declared => at < since && file.word_before(at) != "&",
                 Mention::Addressed(_) => false,
-                Mention::Changed => !is_late && file.word_before(at) != "=",
+                Mention::Changed => !is_late && !file.may_be_referred_to(at),
                 Mention::Passed(callee) => !is_late || !self.may_change_arguments(callee),
-                Mention::Read => !is_late || !file.calls_method(at),
+                Mention::Read => !is_late || !may_reach_field,
             }
         };
-        let mentions = (function.parameter_list.start..function.body.end).filter(|&at| file.word(at) == name);
-        !is_set_by_macro && mentions.into_iter().all(is_harmless)
+        let is_other_field = |at: usize| {
+            field.zip(field_at(at)).is_some_and(|(own, other)| own != other) && !file.calls_method(at)
+        };
+        let mut mentions =
+            (function.parameter_list.start..function.body.end).filter(|&at| file.word(at) == name);
+        !is_set_by_macro && mentions.all(|at| is_other_field(at) || is_harmless(at))
+    }
+
+    /// The same for all its life, as far as the tokens show.
+    pub fn keeps_first_value(&self, file: &SourceFile, local: &Local) -> bool {
+        let name = file.word(local.name);
+        let may_change = |(_, mention): (usize, Mention)| match mention {
+            Mention::Changed | Mention::Addressed(_) => true,
+            Mention::Passed(callee) => self.may_change_arguments(callee),
+            Mention::Member | Mention::Declared | Mention::Read => false,
+        };
+        let is_set_by_macro = || {
+            let mut all = self.macros.values().flatten();
+            all.any(|own| {
+                own.body().any(|at| own.text.word(at) == name && own.text.mention(at) == Mention::Changed)
+            })
+        };
+        local.is_const || !is_set_by_macro() && !file.mentions_of(local).any(may_change)
     }
 
     /// Whether only the GPU runs the function.

@@ -90,7 +90,7 @@ impl SourceFile {
         let two_before = self.word(token.wrapping_sub(2));
         let is_shifted = matches!(after, ["<", "<", "="] | [">", ">", "="] | ["<", "<=", _] | [">", ">=", _]);
         let is_streamed = before == ">" && two_before == ">";
-        let is_referred = before == "=" && self.word(token.wrapping_sub(3)) == "&";
+        let is_referred = matches!(before, "=" | "?" | ":" | "(") && self.may_be_referred_to(token);
         if matches!(before, "." | "->") {
             Mention::Member
         } else if !is_streamed && self.is_declared(token) {
@@ -110,6 +110,29 @@ impl SourceFile {
         } else {
             Mention::Read
         }
+    }
+
+    /// As in `int &side = tall ? h : w;`, `auto &[w, h] = size;` and `(tall ? h : w) += 2;`.
+    pub(super) fn may_be_referred_to(&self, token: usize) -> bool {
+        let mut whole = token;
+        while let Some(opening) = self.bracket_around(whole).filter(|&own| self.word(own) == "(") {
+            if self.name_before(opening).is_some_and(|name| !self.word(name).ends_with("_cast")) {
+                return false;
+            }
+            let after = self.partner(opening).map_or("", |closing| self.word(closing + 1));
+            if after.ends_with('=') && ASSIGNMENTS.contains(&after) {
+                return true;
+            }
+            whole = opening;
+        }
+        let sign = self
+            .outside_brackets(self.statement_start(whole)..whole)
+            .filter(|&at| self.word(at) == "=")
+            .last();
+        sign.is_some_and(|sign| {
+            let declared = sign.wrapping_sub(1);
+            self.word_before(self.partner(declared).unwrap_or(declared)) == "&"
+        })
     }
 
     /// Whether a type stands before it, or a comma in a list that starts with one.
@@ -240,10 +263,13 @@ impl SourceFile {
         ASSIGNMENTS.iter().chain(&["&", "cin"]).any(|word| self.has_word(word))
     }
 
-    /// As in `name.part.clear()`.
+    /// As in `name.part.clear()` and `name.pad<1>()`.
     pub(super) fn calls_method(&self, name: usize) -> bool {
         let fields = (name + 1..).step_by(2).take_while(|&at| self.word(at) == ".").count();
-        fields > 0 && self.word(name + 2 * fields + 1) == "("
+        let last = name + 2 * fields;
+        let mut rest = (last + 1..).take_while(|&at| !matches!(self.word(at), ";" | ""));
+        fields > 0
+            && rest.find(|&at| self.word(at) == "(").is_some_and(|at| self.name_before(at) == Some(last))
     }
 
     pub fn is_enumerator(&self, token: usize) -> bool {

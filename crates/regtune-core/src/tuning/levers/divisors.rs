@@ -11,7 +11,7 @@ use crate::tuning::write::header::{Call, Helper};
 use crate::tuning::{
     Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
 };
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 const MULTIPLIER: &str = "a multiplier";
@@ -137,7 +137,7 @@ fn divisors(source: &KernelSource) -> BTreeMap<String, Divisor> {
         let Some(ready_at) = starts.and_then(|own| own.into_iter().max()).filter(|&at| at < operator) else {
             continue;
         };
-        if !file.text(term.clone()).contains('\n') {
+        if !file.text(term.clone()).contains('\n') && is_known_only_at_run_time(source, term.clone()) {
             found
                 .entry(file.text(term).into())
                 .or_insert(Divisor { uses: Vec::new(), ready_at })
@@ -146,6 +146,23 @@ fn divisors(source: &KernelSource) -> BTreeMap<String, Divisor> {
         }
     }
     found
+}
+
+/// By a constant, the compiler divides better itself, and may need the result as a constant.
+fn is_known_only_at_run_time(source: &KernelSource, tokens: Range<usize>) -> bool {
+    let KernelSource { file, definition, .. } = source;
+    let (mut unread, mut seen) = (vec![tokens], BTreeSet::new());
+    while let Some(tokens) = unread.pop() {
+        for at in tokens.filter(|&at| file.tokens[at].kind == Kind::Word && seen.insert(file.word(at))) {
+            let is_parameter =
+                file.parameters(definition).iter().flatten().any(|own| file.word(own.name) == file.word(at));
+            if is_parameter || matches!(file.word(at), "blockDim" | "gridDim") {
+                return true;
+            }
+            unread.extend(file.locals(at).into_iter().flatten().map(|local| local.initializer));
+        }
+    }
+    false
 }
 
 /// A name, a field, or sums and products of those in brackets.
@@ -187,7 +204,7 @@ fn steady_from(source: &KernelSource, sources: &Sources, name: usize) -> Option<
         }
         start = file.outside_brackets(local.name..definition.body.end).find(|&at| file.word(at) == ";")? + 1;
     }
-    sources.stays_unchanged(file, definition, file.word(name), start).then_some(start)
+    sources.stays_unchanged(file, definition, name, start).then_some(start)
 }
 
 /// None where its names do not tell.

@@ -40,12 +40,20 @@ pub struct Call {
     /// Where the header must be included.
     include_at: Offset,
     existing_header: Option<Arc<SourceFile>>,
+    /// Those that may be read before the header.
+    neighbours: Vec<Arc<SourceFile>>,
 }
 
 impl Call {
     pub fn new(helper: Helper, source: &KernelSource, file: &SourceFile, token: usize) -> Self {
         let existing_header = source.helper_header.clone();
-        Self { helper, file: source.shared(file), include_at: file.preamble_end(token), existing_header }
+        Self {
+            helper,
+            file: source.shared(file),
+            include_at: file.preamble_end(token),
+            existing_header,
+            neighbours: source.files.clone(),
+        }
     }
 }
 
@@ -81,10 +89,24 @@ pub fn edits(calls: &[&Call]) -> Result<EditSet, Overlap> {
     missing.retain(|helper| existing.is_none_or(|header| !header.has_word(helper.name_and_text().0)));
     let mut contents = existing.map_or(OPENING.into(), |header| header.edited(&EditSet::default()));
     if !missing.is_empty() {
-        contents.extend(text(&missing).bytes());
+        contents.extend(shielded(&text(&missing), calls).bytes());
     }
     edits.whole_files.insert(path, contents);
     Ok(edits)
+}
+
+/// Sets aside the project's macros that have the name of something in the text, such as `T`.
+fn shielded(text: &str, calls: &[&Call]) -> String {
+    let code = SourceFile::new(PathBuf::new(), text.as_bytes());
+    let words: BTreeSet<&str> = code.words(0..code.tokens.len()).collect();
+    let macros = calls.iter().flat_map(|call| &call.neighbours).flat_map(|file| file.macros());
+    // Those with CUDA's own names port it to another compiler.
+    let is_in_the_way =
+        |name: &&str| words.contains(name) && !name.starts_with("__") && !name.starts_with("cuda");
+    let names: BTreeSet<&str> = macros.map(|own| own.name.as_str()).filter(is_in_the_way).collect();
+    let pushes = names.iter().map(|name| format!("#pragma push_macro(\"{name}\")\n#undef {name}\n"));
+    let pops = names.iter().map(|name| format!("#pragma pop_macro(\"{name}\")\n"));
+    pushes.chain([text.into()]).chain(pops).collect()
 }
 
 fn includes_header(file: &SourceFile) -> bool {

@@ -38,6 +38,24 @@ impl Project {
         None
     }
 
+    /// Those of the kernel's files that are usually compiled, and that a file beyond them includes.
+    pub(super) fn included_outside(&self, source: &KernelSource) -> Vec<PathBuf> {
+        let mut included = Vec::new();
+        for path in
+            self.source_files().iter().filter(|path| source.files.iter().all(|own| own.path != **path))
+        {
+            let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+            let lines: Vec<&str> = text.lines().filter(|line| line.contains("include")).collect();
+            let is_named = |own: &&Arc<SourceFile>| {
+                let name = own.path.file_name().unwrap_or_default().to_string_lossy();
+                has_extension(&own.path, &COMPILED)
+                    && lines.iter().any(|line| line.split(['"', '<', '>', '/']).any(|part| part == name))
+            };
+            included.extend(source.files.iter().filter(is_named).map(|own| own.path.clone()));
+        }
+        included
+    }
+
     /// The one that an earlier patch brought.
     pub(super) fn helper_header(&self) -> Option<Arc<SourceFile>> {
         let path = self.source_files().iter().find(|path| path.ends_with(HEADER_NAME))?;

@@ -21,17 +21,19 @@ pub(super) fn integers(kernel: &Kernel) -> Vec<Choice> {
     if kernel.arguments.is_none() || parameters.len() != kernel.recording.arguments.len() {
         return choices;
     }
-    for (index, parameter) in
-        parameters.iter().enumerate()
-    {
+    for (index, parameter) in parameters.iter().enumerate() {
         let Some(parameter) = parameter else { continue };
         let (argument, own_name) = (&kernel.recording.arguments[index], file.word(parameter.name));
         let type_name =
             file.words(parameter.declaration.start..parameter.name).filter(|word| *word != "const").last();
         for field in fields_of(source, type_name.unwrap_or_default()).into_iter().filter(|own| own.is_integer)
         {
-            let is_named =
-                definition.body.clone().any(|at| file.words(at..at + 3).eq([own_name, ".", field.name]));
+            // Another build may lack a field that is named only under an `#if`.
+            let mut certain = definition
+                .body
+                .clone()
+                .filter(|&at| file.condition_depth(at) == file.condition_depth(definition.name));
+            let is_named = certain.any(|at| file.words(at..at + 3).eq([own_name, ".", field.name]));
             let Some(bytes) = argument.get(field.bytes).filter(|_| is_named) else { continue };
             let value = bytes.iter().rev().fold(0, |high, &byte| high << 8 | u64::from(byte));
             if value < 1 << (8 * bytes.len() - 1).min(31) {
@@ -98,6 +100,9 @@ fn number_type(file: &SourceFile, declaration: Range<usize>) -> Option<(usize, b
         (&["char", "bool", "int8_t", "uint8_t"], 1, true),
         (&["int", "unsigned", "int32_t", "uint32_t"], 4, true),
     ];
+    if file.words(declaration.clone()).any(|word| word == "<" || word.starts_with('#')) {
+        return None;
+    }
     let is_named = |names: &[&str]| file.words(declaration.clone()).any(|word| names.contains(&word));
     TYPES.into_iter().find(|(names, ..)| is_named(names)).map(|(_, size, is_integer)| (size, is_integer))
 }

@@ -2,7 +2,7 @@
 // comes near the ends of the type's range; where it might, it divides.
 template <class T> struct FloatDivisor {
     T value, reciprocal;
-    template <class X> __device__ auto quotient(const X &x) const -> decltype(x / value) { return x / value; }
+    template <class X> __device__ auto quotient(X x) const -> decltype(x / value) { return x / value; }
     __device__ T quotient(T x) const {
         if (!is_moderate(x) || !is_moderate(value)) return x / value;
         const T estimate = product(x, reciprocal);
@@ -14,7 +14,7 @@ template <class T> struct FloatDivisor {
     static __device__ float product(float x, float y) { return __fmul_rn(x, y); }
     static __device__ double product(double x, double y) { return __dmul_rn(x, y); }
 };
-template <class X, class T> __device__ auto operator/(const X &x, FloatDivisor<T> by) -> decltype(x / by.value) {
+template <class X, class T> __device__ auto operator/(X x, FloatDivisor<T> by) -> decltype(x / by.value) {
     return by.quotient(x);
 }
 template <class T> __device__ T float_divisor(T value) { return value; }

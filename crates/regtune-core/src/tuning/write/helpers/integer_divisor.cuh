@@ -11,12 +11,12 @@ template <class T> struct IntegerDivisor {
         const unsigned size = quotient(is_negative ? 0u - unsigned(x) : unsigned(x));
         return T(is_negative ? 0u - size : size);
     }
-    template <class X> __device__ auto quotient(const X &x) const -> decltype(x / value) { return x / value; }
+    template <class X> __device__ auto quotient(X x) const -> decltype(x / value) { return x / value; }
 };
-template <class X, class T> __device__ auto operator/(const X &x, IntegerDivisor<T> by) -> decltype(x / by.value) {
+template <class X, class T> __device__ auto operator/(X x, IntegerDivisor<T> by) -> decltype(x / by.value) {
     return by.quotient(x);
 }
-template <class X, class T> __device__ auto operator%(const X &x, IntegerDivisor<T> by) -> decltype(x % by.value) {
+template <class X, class T> __device__ auto operator%(X x, IntegerDivisor<T> by) -> decltype(x % by.value) {
     return x - by.quotient(x) * by.value;
 }
 template <class T> __device__ T integer_divisor(T value) { return value; }

@@ -4,9 +4,9 @@
 //! kernel's bounds check, beyond which threads do nothing.
 
 use super::Change;
-use super::trace::{AXES, Dims, Tracer};
+use super::trace::{AXES, Dims, INTEGER_TYPES, Tracer};
 use crate::code::ptx::facts::{Dimension, Extent};
-use crate::code::source::{Kind, SourceFile};
+use crate::code::source::{Kind, Mention, SourceFile};
 use std::ops::Range;
 
 /// Along y and z.
@@ -78,14 +78,27 @@ impl Tracer<'_> {
     /// It could also be a `dim3`.
     fn is_number(&self, tokens: Range<usize>) -> bool {
         let tokens = self.file.unbracketed(tokens);
-        let is_arithmetic = |at: usize| matches!(self.file.word(at), "+" | "-" | "*" | "/");
-        let has_number_type = self.file.locals(tokens.start).unwrap_or_default().iter().any(|local| {
-            let type_name = self.file.type_of(local.name).map_or("", |at| self.file.word(at));
-            tokens.len() == 1 && ["int", "unsigned", "long", "size_t"].contains(&type_name)
-        });
-        self.file.tokens[tokens.start].kind == Kind::Number && tokens.len() == 1
-            || has_number_type
-            || self.file.outside_brackets(tokens).any(is_arithmetic)
+        let is_arithmetic =
+            |at: usize| at > tokens.start && matches!(self.file.word(at), "+" | "-" | "*" | "/");
+        self.is_integer(tokens.clone()) || self.file.outside_brackets(tokens.clone()).any(is_arithmetic)
+    }
+
+    /// Whether it is made of integers alone.
+    fn is_integer(&self, tokens: Range<usize>) -> bool {
+        let file = self.file;
+        let is_declared_so = |name: usize| {
+            let earlier = file.definition_around(name).map_or(0..0, |own| own.parameter_list.start..name);
+            let declaration = earlier
+                .rev()
+                .find(|&at| file.word(at) == file.word(name) && file.mention(at) == Mention::Declared);
+            declaration
+                .is_some_and(|at| INTEGER_TYPES.contains(&file.word(file.type_of(at).unwrap_or(at - 1))))
+        };
+        tokens.clone().all(|at| match file.tokens[at].kind {
+            Kind::Word => is_declared_so(at) || tokens.len() > 1 && self.value(at..at + 1).is_some(),
+            Kind::Number => self.value(at..at + 1).is_some(),
+            _ => at > tokens.start && "+-*/)".contains(file.word(at)) || file.word(at) == "(",
+        })
     }
 }
 
@@ -120,6 +133,10 @@ impl Along<'_> {
             |at: usize| file.tokens[at].kind != Kind::Punctuation || "(*/.".contains(file.word(at));
         let scaled = match text.parse::<u64>() {
             Ok(blocks) if !text.starts_with('0') => (blocks * u64::from(old) / u64::from(new)).to_string(),
+            // The launch cuts off a fraction, and that must come first.
+            _ if !self.tracer.is_integer(tokens.clone()) && self.tracer.value(tokens.clone()).is_none() => {
+                format!("unsigned({text}) {factor}")
+            }
             _ if file.outside_brackets(tokens.clone()).all(binds_tightly) => format!("{text} {factor}"),
             _ => format!("({text}) {factor}"),
         };
@@ -183,8 +200,12 @@ impl Along<'_> {
         }
         let mut formula = Formula { block_terms: vec![(divisor.clone(), 0)], extra, ..Formula::default() };
         let mut added = self::summands(file, file.unbracketed(quotient.start..slash));
-        formula.size = added.first().filter(|(sign, _)| *sign == 1)?.1.clone();
-        added.remove(0);
+        let is_size = |(_, term): &(i64, Range<usize>)| {
+            self.tracer.value(term.clone()).is_none() && !self.is_block_size(term.clone())
+        };
+        let index = added.iter().position(is_size).unwrap_or(0);
+        formula.size = added.get(index).filter(|(sign, _)| *sign == 1)?.1.clone();
+        added.remove(index);
         while let Some((sign, term)) = added.pop() {
             let (old, literal) = (i64::from(self.sizes().0), file.text(term.clone()).parse::<i64>().ok());
             if file.unbracketed(term.clone()) != term {
@@ -218,6 +239,9 @@ impl Along<'_> {
         }
         for home in sources.files {
             for own in home.definitions().iter().filter(|own| home.word(own.name) == name) {
+                // A number in place of a name may have another type, from which no instance is deduced.
+                let is_template = !home.template_clause(&own.head).is_empty();
+                verdicts.push(!is_template || file.tokens[divisor.start].kind == Kind::Number);
                 verdicts.push(rounds_up(
                     home,
                     &home.split_at_commas(own.parameter_list.clone(), true),
@@ -244,7 +268,7 @@ impl Along<'_> {
         let (Some(extent), Some(argument)) = (self.extent, argument) else { return false };
         // Lower blocks would meet the limit of the grid's height sooner.
         (self.axis == 0 || new > old)
-            && file.is_same_text(file.unbracketed(argument), file.unbracketed(formula.size.clone()))
+            && file.is_same_text(without_integer_cast(file, argument), file.unbracketed(formula.size.clone()))
             && [old, new].into_iter().all(|block| formula.spare_threads(block) >= extent.offset)
             && formula.added.0 + formula.extra == 1
     }
@@ -258,13 +282,19 @@ impl Along<'_> {
             Kind::Word if file.locals(at).is_some_and(|own| own.is_empty()) => {
                 self.tracer.value(at..at + 1).is_some()
             }
-            Kind::Word => sources.stays_unchanged(file, function, file.word(at), tokens.start),
+            Kind::Word => sources.stays_unchanged(file, function, at, tokens.start),
             Kind::Number => true,
             _ => "()+-*/.".contains(file.word(at)) && !(file.word(at) == "*" && file.word_before(at) == "("),
         };
         site.grid.contains(&tokens.start) && file.is_pure(tokens.clone())
             || tokens.clone().all(is_steady) && file.word(tokens.start) != "*"
     }
+}
+
+/// The `n` of `(int)n`, which is no less.
+fn without_integer_cast(file: &SourceFile, tokens: Range<usize>) -> Range<usize> {
+    let is_cast = tokens.len() == 4 && file.words(tokens.start..tokens.end - 1).eq(["(", "int", ")"]);
+    if is_cast { tokens.end - 1..tokens.end } else { file.unbracketed(tokens) }
 }
 
 /// The terms of a sum, each with its sign. Empty if an operator that binds less stands outside brackets.

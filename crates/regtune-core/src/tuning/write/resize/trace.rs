@@ -9,6 +9,9 @@ use std::ops::Range;
 
 pub(super) const AXES: [&str; 3] = ["x", "y", "z"];
 
+pub(super) const INTEGER_TYPES: [&str; 9] =
+    ["int", "unsigned", "long", "size_t", "uint", "int32_t", "uint32_t", "int64_t", "uint64_t"];
+
 /// Files that nothing is expected to include.
 const COMPILED: [&str; 4] = ["cu", "cpp", "cc", "cxx"];
 
@@ -44,7 +47,9 @@ impl<'a> Tracer<'a> {
     pub fn resize(&self, dimensions: &[Dimension; 3]) -> Resize {
         let block = self.dims(self.site.block.clone());
         let values: Option<Vec<i64>> = block.axes.iter().map(|axis| self.value(axis.clone())).collect();
-        let (Some(mut values), Some(threads)) = (values, self.value(self.site.block.clone())) else {
+        let (Some(mut values), Some(threads)) =
+            (values, self.sources.constant_value(self.file, self.site.block.clone()))
+        else {
             return Resize::AtRunTime;
         };
         values.resize(3, 1);
@@ -62,7 +67,7 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn value(&self, tokens: Range<usize>) -> Option<i64> {
-        self.sources.constant_value(self.file, tokens)
+        self.sources.constant_number(self.file, tokens)
     }
 
     pub fn dims(&self, tokens: Range<usize>) -> Dims {
@@ -142,17 +147,10 @@ impl<'a> Tracer<'a> {
 
     /// The one local variable that the tokens are the name of, if it keeps its first value.
     pub fn steady_local(&self, file: &SourceFile, tokens: Range<usize>) -> Option<Local> {
-        let function = file.definition_around(tokens.start).filter(|_| tokens.len() == 1)?;
+        file.definition_around(tokens.start).filter(|_| tokens.len() == 1)?;
         let [local] = <[Local; 1]>::try_from(file.locals(tokens.start)?).ok()?;
         let is_static = file.words(file.head_before(local.name)).any(|word| word == "static");
-        let may_change = |(_, mention): (usize, Mention)| match mention {
-            Mention::Changed | Mention::Addressed(_) => true,
-            Mention::Passed(callee) => self.sources.may_change_arguments(callee),
-            Mention::Member | Mention::Declared | Mention::Read => false,
-        };
-        let is_steady = local.is_const
-            || !self.sources.macros_hide(file, function.body.clone(), &[file.word(local.name)])
-                && !file.mentions_of(&local).any(may_change);
+        let is_steady = self.sources.keeps_first_value(file, &local);
         let is_plain = !local.initializer.is_empty()
             && local.initializer.end <= tokens.start
             && local.initializer.clone().all(|at| file.tokens[at].kind != Kind::Directive);
@@ -163,7 +161,10 @@ impl<'a> Tracer<'a> {
         let word = file.word(local.name);
         let function = file.definition_around(local.name)?;
         let is_in_directive = function.body.clone().any(|at| names_in_directive(file, at, word));
-        if is_in_directive || self.sources.macros_hide(file, function.body.clone(), &[word]) {
+        if is_in_directive
+            || !holds_any_size(file, local.name)
+            || self.sources.macros_hide(file, function.body.clone(), &[word])
+        {
             return None;
         }
         // An axis that keeps its size may be read by anything.
@@ -202,7 +203,8 @@ impl<'a> Tracer<'a> {
         let is_private = file.path.extension().is_some_and(|own| COMPILED.iter().any(|known| own == *known))
             && !self.source.shared_files.contains(&file.path)
             && self.source.outside_use.is_none()
-            && !file.words(file.head_before(at)).any(|word| word == "extern");
+            && !file.words(file.head_before(at)).any(|word| word == "extern")
+            && !(at..file.tokens.len()).any(|later| may_include_unread_file(file, later));
         let part = match self.sources.macros_named(word) {
             _ if !is_private => return None,
             [own] => {
@@ -222,6 +224,7 @@ impl<'a> Tracer<'a> {
                     &format!("{start}{}", rest.replacen(old, &new.to_string(), 1)),
                 )
             }
+            _ if !holds_any_size(file, at) => return None,
             _ => self.number(file, Some(file.initializer_of(at)).filter(|own| !own.is_empty())?, new),
         };
         Some((
@@ -229,6 +232,18 @@ impl<'a> Tracer<'a> {
             part,
         ))
     }
+}
+
+/// Whether the variable's type is known to be wide enough.
+fn holds_any_size(file: &SourceFile, name: usize) -> bool {
+    let has = |words: &[&str]| file.words(file.head_before(name)).any(|word| words.contains(&word));
+    (has(&INTEGER_TYPES) || has(&["dim3", "auto"])) && !has(&["char", "short"])
+}
+
+/// In another build, a header may read what is defined above it.
+fn may_include_unread_file(file: &SourceFile, token: usize) -> bool {
+    file.directive_name(token) == "include"
+        && (file.condition_depth(token) > 0 || !file.word(token).contains('<'))
 }
 
 fn names_in_directive(file: &SourceFile, token: usize, word: &str) -> bool {

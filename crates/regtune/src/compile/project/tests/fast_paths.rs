@@ -57,16 +57,24 @@ fn facts_and_integers_are_offered_and_floats_only_advised() {
 
 #[test]
 fn only_divisors_that_keep_their_value_are_prepared() {
-    let source = "struct P { int width; };
+    let source = "#define T 100
+const float PI = 3.14f;
+struct P { int width; };
+struct Q { int side; template <int N> __device__ void pad() { side += N; } };
 __device__ void grow(int &by) { ++by; }
-__global__ void k(float *x, P p, float dx, int m, int grown, int late, int *q) {
-    const int row = m + 2;
+__global__ void k(float *x, P p, float dx, int m, int grown, int late, int *q, Q square, int w, int h) {
+    const int row = m + 2, lanes = 32;
+    __shared__ float parts[256 / lanes];
+    int &side = m ? h : w;
+    side += 2, square.pad<1>();
+    parts[m] = T % w + T % h + T % square.side + PI / dx;
+    x[0] = parts[late];
     grow(grown);
     for (int i = 0; i < 99; ++i) x[i % p.width + *q / row] += x[i] / (dx * dx) / dx + i / grown + i / late + i % (*q) + m / q[1];
     late += 1;
     x[late] = 1;
 }
-void run() { k<<<8, 128>>>(0, {}, 0, 0, 0, 0, 0); }";
+void run() { k<<<8, 128>>>(0, {}, 0, 0, 0, 0, 0, {}, 0, 0); }";
     let (folder, found) = found(source, &[]);
     let all = &found.offer(&Divisors).choices[0];
     assert_eq!(
@@ -76,7 +84,7 @@ void run() { k<<<8, 128>>>(0, {}, 0, 0, 0, 0, 0); }";
     let patched = found.save_edited(all, "patched.cu");
     for text in [
         "{\n    const auto by_dx = regtune::float_divisor(dx);\n",
-        "m + 2;\n    const auto by_row = regtune::integer_divisor(row);\n",
+        "= 32;\n    const auto by_row = regtune::integer_divisor(row);\n",
         "x[i % by_p_width + *q / by_row] += x[i] / by_dx_dx / by_dx + i / grown",
     ] {
         assert!(patched.contains(text), "{text}\n{patched}");

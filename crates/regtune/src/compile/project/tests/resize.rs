@@ -62,6 +62,7 @@ fn a_block_changes_at_its_definition_unless_something_else_uses_that() {
             "int up(int a, int b) { return (a + b - 1) / b; }\nvoid run(float *x, int n) { add<<<up(n, [40|256]), [40|256]>>>(x, n); }",
             "const int BLOCK = 40;\nfloat row[BLOCK];\nvoid run(float *x, int n) { dim3 g(n / [BLOCK|256] + 1); add<<<g, [BLOCK|256]>>>(x, n); }",
             "void run(float *x, int n) { dim3 b(40), g((n + 39) / 40); add<<<[g|(n + 255) / 256], [b|256]>>>(x, n); sub<<<g, b>>>(x, n); }",
+            "const unsigned char BLOCK = 40;\nvoid run(float *x, long n) { add<<<([39|255] + n) / [BLOCK|256], [BLOCK|256]>>>(x, (int)n); *x = BLOCK; }",
             "void run(float *x) { const int n = 5120; add<<<n / [40|256], [40|256]>>>(x, n); add<<<1, 1024>>>(x, n); }",
         ],
         &[("add", [40, 1, 1], [256, 1, 1])],
@@ -73,6 +74,8 @@ fn a_smaller_block_keeps_the_threads_of_any_grid() {
     assert_becomes(
         [
             "void run(float *x, int n) { add<<<n / 256[| * 4], [256|64]>>>(x, n); }",
+            "void run(float *x, int n) { add<<<[n * 1.5|unsigned(n * 1.5) * 4], [256|64]>>>(x, n); }",
+            "#define BLOCK 256\n#ifdef SUM\n#include <sum.cuh>\n#endif\nvoid run(float *x, int n) { add<<<[8|32], [BLOCK|64]>>>(x, n); }",
             "void run(float *x, int n, int sms) { dim3 g([sms + 1|(sms + 1) * 4]), b([256|64]); add<<<g, b>>>(x, n); }",
             "void run(float *x, int n) { dim3 g((n + 255) / 256); add<<<[g|(n + 63) / 64], [256|64]>>>(x, n); sub<<<g, 256>>>(x, n); }",
             "void run(float *x, int n) { int g = (n + 255) / 256; n *= 2; add<<<g[| * 4], [256|64]>>>(x, n); }",
@@ -94,6 +97,10 @@ fn a_grid_that_may_not_cover_the_work_is_regrouped_at_run_time() {
         "#ifndef BLOCK\n#define BLOCK 40\n#endif\nvoid run(float *x, int n) { add<<<(n + BLOCK - 1) / BLOCK, BLOCK>>>(x, n); }",
         "int up(int a, int b) { return a / b; }\nvoid run(float *x, int n) { add<<<up(n, 40), 40>>>(x, n); }",
         "void run(float *x, int n, dim3 g) {\n  for (int i = 0; i < 2; ++i)\n    add<<<g, 40>>>(x, n);\n}",
+        "void run(float *x, int n, dim3 g) {\n  if (n)\n#ifdef OLD\n    *x = 0;\n#else\n    add<<<g, 40>>>(x, n);\n#endif\n}",
+        "#ifndef BLOCK\nconst int BLOCK = 40;\n#endif\nvoid run(float *x, int n) { add<<<(n + BLOCK - 1) / BLOCK, BLOCK>>>(x, n); }",
+        "const dim3 BLOCK(8, 5);\nvoid run(float *x, int n) { add<<<(n + 39) / 40, BLOCK>>>(x, n); }",
+        "struct V { int x; int &operator[](int); };\nvoid run(float *x, V e) { int g = (e.x + 39) / 40; e[0] *= 2; add<<<g, 40>>>(x, e.x); }",
     ];
     let all = patched(hosts, &[("add", [40, 1, 1], [256, 1, 1])]);
     assert!(all.iter().all(|host| host.contains("regtune::regroup(add, 90, ")), "{all:#?}");
@@ -128,6 +135,17 @@ fn kernels_that_share_a_definition_change_it_together_or_leave_it_to_the_hottest
     let choices = |second| [("add", [40, 1, 1], [256, 1, 1]), ("sub", [40, 1, 1], [second, 1, 1])];
     assert_becomes([&host("[40|256]", "BLOCK")], &choices(256));
     assert_becomes([&host("[40|256]", "[BLOCK|128]")], &choices(128));
+}
+
+#[test]
+fn a_definition_that_a_file_outside_the_build_can_read_stays() {
+    let source =
+        format!("#define BLOCK 256\n{KERNELS}void run(float *x, int n) {{ add<<<8, BLOCK>>>(x, n); }}");
+    let folder =
+        Folder::with(&[("k.cu", source.as_bytes()), ("test.cu", b"#include \"k.cu\"\nfloat row[BLOCK];")]);
+    let project = folder.project_for("k.cu", "-arch=sm_90");
+    let found = Found::new(&project, &folder.ptx("k.cu", 90), "add", [8, 1, 1], [256, 1, 1], &[]);
+    assert_eq!(found.edited(&block(64).into()), source.replace("8, BLOCK", "32, 64"));
 }
 
 #[test]
