@@ -10,6 +10,7 @@
 use super::SecondKernel;
 use crate::code::ptx::{Effects, Facts};
 use crate::tuning::rules::overlap::{self, Pointers};
+use crate::tuning::write::conditions;
 use crate::tuning::{
     Assembly, Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
 };
@@ -35,6 +36,7 @@ impl Lever for Restrict {
         }
         let plain = Settings::from(Edit::on(&Self));
         match check_at_launch(kernel) {
+            Ok(None) if needs_second_kernel_to_fit(kernel) => Offer::new([SecondKernel::beside(&plain)]),
             Ok(None) => Offer::new([plain]),
             Ok(Some(_)) => Offer::new([SecondKernel::beside(&plain)]),
             Err(Hindrance(reason)) => Offer::new([plain]).hindered(Some(reason)),
@@ -90,6 +92,17 @@ fn check_at_launch(kernel: &Kernel) -> Result<Option<Pointers>, Hindrance> {
         Some(reason) => Err(Hindrance(format!("another launch may pass buffers that overlap, and {reason}"))),
         None => Ok(Some(pointers)),
     }
+}
+
+/// Where it might outgrow a block on another GPU, a macro keeps it to this one. But nvcc rejects a template
+/// whose parameters differ between the host's and the device's compilation.
+fn needs_second_kernel_to_fit(kernel: &Kernel) -> bool {
+    let is_template =
+        kernel.source.is_ok_and(|own| !own.file.template_clause(&own.definition.head).is_empty());
+    is_template
+        && kernel.rules.are_applied
+        && !conditions::fits_everywhere(kernel, &Plan::default())
+        && SecondKernel::hindrance(kernel).is_none()
 }
 
 fn ordering(kernel: &Kernel) -> Option<String> {

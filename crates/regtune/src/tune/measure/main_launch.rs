@@ -100,6 +100,7 @@ pub fn choose(
             "Left out: {}, because {reason}.",
             settings.only(|edit| !edit.lever.info().is_general)
         ));
+        evidence.notes.dedup();
         left.remove(&best);
         let general = settings.only(|edit| edit.lever.info().is_general);
         left.extend(testbed.race(&[general])?);

@@ -7,7 +7,6 @@ __device__ __noinline__ float blend(float level, float sample) { return level + 
 // Unrolling would pay, but its result depends on its own line number, which any pragma above it changes.
 __global__ void knows_its_line(const float *__restrict__ in, float *__restrict__ out, int n) {
     float level = 0;
-#pragma unroll 1
     for (int k = 0; k < n; ++k) level = blend(level, in[k * 32 + threadIdx.x]);
     out[threadIdx.x] = level + __LINE__;
 }

@@ -1,15 +1,20 @@
-// Divides 32-bit integers by multiplying with 2^64 / value, rounded up. The results are those of / and %.
+// Divides 32-bit integers by one multiplication and two shifts (Granlund and Montgomery), with the results of / and %.
 template <class T> struct IntegerDivisor {
     T value;
-    unsigned long long multiplier;
-    __device__ unsigned quotient(unsigned x) const {
-        return value > 1 ? unsigned(__umul64hi(multiplier, x)) : x / unsigned(value);
+    unsigned multiplier, first_shift, second_shift;
+    static __device__ IntegerDivisor of(T value) {
+        const unsigned size = value == 0 ? 1 : size_of(value), bits = 32 - __clz(int(size - 1));
+        return {value, unsigned((((1ull << bits) - size) << 32) / size) + 1, bits ? 1u : 0u, bits ? bits - 1 : 0u};
     }
+    static __device__ unsigned size_of(T x) { return T(-1) < T(1) && int(x) < 0 ? 0u - unsigned(x) : unsigned(x); }
+    __device__ unsigned by_size(unsigned x) const {
+        const unsigned high = __umulhi(multiplier, x);
+        return (high + ((x - high) >> first_shift)) >> second_shift;
+    }
+    __device__ unsigned quotient(unsigned x) const { return T(-1) > T(1) || value > 0 ? by_size(x) : x / unsigned(value); }
     __device__ T quotient(int x) const {
-        if (value <= 1) return T(x) / value;
-        const bool is_negative = x < 0 && T(-1) < T(1);
-        const unsigned size = quotient(is_negative ? 0u - unsigned(x) : unsigned(x));
-        return T(is_negative ? 0u - size : size);
+        const unsigned size = by_size(size_of(T(x)));
+        return T(T(-1) < T(1) && (x ^ int(value)) < 0 ? 0u - size : size);
     }
     template <class X> __device__ auto quotient(X x) const -> decltype(x / value) { return x / value; }
 };
@@ -20,5 +25,5 @@ template <class X, class T> __device__ auto operator%(X x, IntegerDivisor<T> by)
     return x - by.quotient(x) * by.value;
 }
 template <class T> __device__ T integer_divisor(T value) { return value; }
-__device__ inline IntegerDivisor<unsigned> integer_divisor(unsigned value) { return {value, ~0ull / (value > 1 ? value : 1) + 1}; }
-__device__ inline IntegerDivisor<int> integer_divisor(int value) { return {value, ~0ull / unsigned(value > 1 ? value : 1) + 1}; }
+__device__ inline IntegerDivisor<unsigned> integer_divisor(unsigned value) { return IntegerDivisor<unsigned>::of(value); }
+__device__ inline IntegerDivisor<int> integer_divisor(int value) { return IntegerDivisor<int>::of(value); }

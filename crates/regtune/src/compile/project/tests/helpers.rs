@@ -64,7 +64,8 @@ const DIVISIONS: [&str; 2] = [
 #define __device__
 using std::fma;
 template <class To, class From> To bits(From from) { To to; memcpy(&to, &from, sizeof to); return to; }
-unsigned long long __umul64hi(unsigned long long a, unsigned long long b) { return (unsigned __int128)a * b >> 64; }
+unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
+int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 int __float_as_int(float x) { return bits<int>(x); }
 int __double2hiint(double x) { return bits<long long>(x) >> 32; }
 float __fmul_rn(float x, float y) { return x * y; }
@@ -86,7 +87,7 @@ template <class A, class B> void expect(A got, B wanted) {
 template <class X, class T> void integers() {
     const X x = awkward();
     const T d = awkward();
-    if (d == 0 || d == T(-1) && T(-1) < 0) return;
+    if (d == 0 || d == T(-1) && x == X(1u << 31)) return;
     expect(x / regtune::integer_divisor(d), x / d), expect(x % regtune::integer_divisor(d), x % d);
 }
 template <class T> T real() {

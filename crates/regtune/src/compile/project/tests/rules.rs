@@ -130,6 +130,9 @@ fn restrict_needs_a_proof_for_every_launch_or_a_check_at_each() {
     }
     let anywhere = Case::of_host(&format!("{FRESH} sweep<<<8, n>>>(a, b, n);"));
     assert!(anywhere.patched(&Edit::on(&Restrict).into()).contains("float *RESTRICT_ON_SM90 next"));
+    let host = format!("void run(int n) {{ {FRESH} sweep<1><<<8, n>>>(a, b, n); }}");
+    let template = Case::new("sweep", &format!("template <int N> {SWEEP}\n{host}"), &[]);
+    assert!(template.patched(&template.found.offer(&Restrict).choices[0]).contains("sweep_tuned<1>"));
 }
 
 #[test]
