@@ -87,7 +87,7 @@ template <class A, class B> void expect(A got, B wanted) {
 template <class X, class T> void integers() {
     const X x = awkward();
     const T d = awkward();
-    if (d == 0 || d == T(-1) && x == X(1u << 31)) return;
+    if (d == 0 || d == T(-1) && x == std::numeric_limits<X>::min()) return;
     expect(x / regtune::integer_divisor(d), x / d), expect(x % regtune::integer_divisor(d), x % d);
 }
 template <class T> T real() {
