@@ -1,5 +1,5 @@
 //! Forces every lever on random kernels. Each patch that is accepted must give the original's results
-//! at other sizes and arguments. `GENERATED_PROGRAMS=100` runs the long form.
+//! at other sizes and arguments. `GENERATED_PROGRAMS=50` runs the long form.
 
 mod programs;
 
@@ -26,6 +26,8 @@ fn try_program(seed: u64, tally: &Mutex<Tally>) {
     workspace.write("app.cu", programs::random(seed));
     // A build for several architectures keeps its guards, and regroups at run time.
     let build = build_command(if seed % 4 == 3 { "-gencode arch=compute_75,code=compute_75" } else { "" });
+    // Most of this test's time is nvcc's, on the host's code and headers.
+    let build = build.replace("-O2", "-O0 -std=c++14");
     let results = |change: &str| {
         let outcome =
             workspace.command("sh").args(["-c", &format!("{change} && {build} && ./app all")]).run();

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-const KERNELS: usize = 10;
+const KERNELS: usize = 20;
 
 /// A thread owns one column of `in` and `out`, so it does not race even where the two overlap.
 const PRELUDE: &str = r#"#include <stdio.h>

@@ -135,7 +135,7 @@ impl Along<'_> {
             Ok(blocks) if !text.starts_with('0') => (blocks * u64::from(old) / u64::from(new)).to_string(),
             // The launch cuts off a fraction, and that must come first.
             _ if !self.tracer.is_integer(tokens.clone()) && self.tracer.value(tokens.clone()).is_none() => {
-                format!("unsigned({text}) {factor}")
+                format!("unsigned({}) {factor}", file.text(file.unbracketed(tokens.clone())))
             }
             _ if file.outside_brackets(tokens.clone()).all(binds_tightly) => format!("{text} {factor}"),
             _ => format!("({text}) {factor}"),
