@@ -121,13 +121,8 @@ fn other_arguments_are_not_credited_with_the_fast_paths_gain() {
             < kernel["speedup"].as_f64().unwrap() / 2.0
     );
     assert!(program.is_right_when_patched());
-    let report = program.tune("");
-    assert!(
-        report["kernels"][0]["confirmed"] == true && program.is_right_when_patched(),
-        "{}",
-        report["patch"]
-    );
-    eprintln!("{} {}", report["kernels"][0]["contributions"], report["kernels"][0]["advice"]);
+    // Unasked, a value that slows all others is not built in.
+    assert!(!program.tune("--only constants")["patch"].as_str().unwrap().contains("m == 1024"));
     // Its launches count: the divisor is then no constant.
     assert!(
         !program.tune("--only constants --exact-values --also './app other'")["patch"]

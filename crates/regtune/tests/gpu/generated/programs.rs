@@ -209,6 +209,9 @@ fn body(number: usize, is_flat: bool, has_number: bool, random: &mut Rng) -> Str
         // Threads beyond the end leave a mark, so none may be added.
         ("if (j >= n) { out[(rows + 1) * n + j - n] = 9; return; }", ""),
     ][random.usize(..6)];
+    // With an unsigned index, `n - 2` wraps for n = 1, and all threads would race.
+    let opening =
+        if index.contains("unsigned") { opening.replace("j <= n - 2", "j + 1 < n") } else { opening.into() };
     let value = pick(
         random,
         &[
