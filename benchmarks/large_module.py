@@ -39,7 +39,9 @@ def sweep(regtune: str, file: Path) -> tuple[float, object]:
     with tempfile.TemporaryDirectory() as cache:
         command = [regtune, "sweep", str(file), "--kernel", "filter<0>", "--threads", "256", "--json"]
         start = time.perf_counter()
-        printed = subprocess.check_output(command, env={**os.environ, "REGTUNE_CACHE": cache}, stderr=subprocess.DEVNULL)
+        printed = subprocess.check_output(
+            command, env={**os.environ, "REGTUNE_CACHE": cache}, stderr=subprocess.DEVNULL
+        )
         return time.perf_counter() - start, json.loads(printed)["kernels"][0]["variants"]
 
 
