@@ -4,11 +4,12 @@ use super::rules::Rules;
 use super::rules::compiled::Freedom;
 use crate::code::ptx::lines::Location;
 use crate::code::ptx::{Facts, Function, Module};
-use crate::code::source::{Definition, LaunchSite, Line, Signature, SourceFile};
+use crate::code::source::{Definition, LaunchSite, Line, Parameter, Signature, SourceFile};
 use crate::hardware::arch::{Arch, Limits};
 use crate::hardware::occupancy::Block;
 use crate::measure::capture::{Arguments, Language, Recording};
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -170,6 +171,31 @@ impl KernelSource {
             let is_own = file.identity(&declaration).declares(&own);
             (file, declaration, is_own)
         })
+    }
+
+    /// What stands before its name in its definition, and then in each of its declarations.
+    pub fn heads(&self) -> impl Iterator<Item = (&SourceFile, Range<usize>)> {
+        let declared =
+            self.declarations().filter(|(.., is_own)| *is_own).map(|(file, own, _)| (file, own.head));
+        [(&*self.file, self.definition.head.clone())].into_iter().chain(declared)
+    }
+
+    /// With its position, counted from 0.
+    pub fn parameter_named(&self, name: &str) -> Option<(usize, Parameter)> {
+        let parameters = self.file.parameters(&self.definition).into_iter().enumerate();
+        parameters
+            .filter_map(|(index, own)| Some((index, own?)))
+            .find(|(_, own)| self.file.word(own.name) == name)
+    }
+
+    /// Whether a token of the body is under no `#if`, and so was surely measured.
+    pub fn is_certain(&self, token: usize) -> bool {
+        self.file.condition_depth(token) == self.file.condition_depth(self.definition.name)
+    }
+
+    /// The tokens of the body that are under no `#if`.
+    pub fn certain_tokens(&self) -> impl Iterator<Item = usize> {
+        self.definition.body.clone().filter(|&token| self.is_certain(token))
     }
 
     pub fn launch_sites(&self) -> impl Iterator<Item = (&SourceFile, LaunchSite)> {

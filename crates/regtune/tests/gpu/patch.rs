@@ -15,6 +15,11 @@ fn checksums(workspace: &Workspace, arguments: &[&str]) -> Vec<String> {
     output.lines().filter(|line| line.starts_with("checksum")).map(String::from).collect()
 }
 
+#[track_caller]
+fn build_after(workspace: &Workspace, change: &str) {
+    workspace.command("sh").args(["-c", &format!("{change} && {}", build_command(""))]).run().succeeded();
+}
+
 /// The reason that an entry of `advice` or `not_tried` gives for a lever.
 #[track_caller]
 fn reason<'a>(kernel: &'a Value, list: &str, lever: &str) -> &'a str {
@@ -69,11 +74,7 @@ fn wrong_edits_stay_out_of_the_patch_and_right_ones_hold_for_other_inputs() {
             && of("divides")["constants"]["speedup_without"].is_f64()
     );
 
-    workspace
-        .command("sh")
-        .args(["-c", &format!("patch -p1 < fast.patch && {}", build_command(""))])
-        .run()
-        .succeeded();
+    build_after(&workspace, "patch -p1 < fast.patch");
     assert_eq!(inputs.map(|arguments| checksums(&workspace, arguments)), expected);
     workspace.assert_nothing_is_left_behind();
 }
@@ -92,11 +93,7 @@ fn the_example_gets_a_patch_without_its_own_numbers_that_serves_other_sizes() {
         report["patch"]
     );
     assert!(report["gpu_time_basis"] == "program" && report["kernels"][0]["confirmed"] == true, "{report:#}");
-    workspace
-        .command("sh")
-        .args(["-c", &format!("git apply fast.patch && {}", build_command(""))])
-        .run()
-        .succeeded();
+    build_after(&workspace, "git apply fast.patch");
     assert_eq!(sizes.map(|arguments| checksums(&workspace, arguments)), expected);
 }
 

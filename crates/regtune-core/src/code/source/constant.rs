@@ -132,10 +132,8 @@ impl Evaluation<'_> {
 
 /// Whether it is a member that each object has for itself.
 fn is_set_by_constructors(file: &SourceFile, name: usize) -> bool {
-    let has = |before: usize, words: &[&str]| {
-        file.words(file.head_before(before)).any(|word| words.contains(&word))
-    };
-    file.bracket_around(name).is_some_and(|brace| has(brace, &["struct", "class"])) && !has(name, &["static"])
+    let is_member = file.bracket_around(name).is_some_and(|brace| file.head_has(brace, &["struct", "class"]));
+    is_member && !file.head_has(name, &["static"])
 }
 
 fn number(word: &str) -> Option<i64> {

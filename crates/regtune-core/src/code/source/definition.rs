@@ -109,6 +109,11 @@ impl SourceFile {
         (start..name).find(|&token| self.tokens[token].kind != Kind::Directive).unwrap_or(name)..name
     }
 
+    /// Whether one of these words stands before the token in its declaration.
+    pub fn head_has(&self, token: usize, words: &[&str]) -> bool {
+        self.words(self.head_before(token)).any(|word| words.contains(&word))
+    }
+
     /// The declarations, without a body, of functions with this name.
     pub fn declarations(&self, name: &str) -> Vec<Signature> {
         let declaration = |token: usize| {

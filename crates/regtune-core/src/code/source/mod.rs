@@ -164,10 +164,6 @@ impl SourceFile {
             .unwrap_or("    ")
     }
 
-    pub fn is_start(&self, Offset(place): Offset) -> bool {
-        place == self.line_starts[0]
-    }
-
     pub fn starts_line(&self, token: usize) -> bool {
         self.line_start(token) + self.indent(token).len() == self.tokens[token].span.start
     }

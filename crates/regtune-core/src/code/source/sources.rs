@@ -65,16 +65,11 @@ impl<'a> Sources<'a> {
 
     /// A word of the head that the project does not define, and so may be a macro that means anything.
     pub fn foreign_word_in(&self, file: &SourceFile, head: &Range<usize>) -> Option<usize> {
-        let mut at = file.template_clause(head).end;
-        while at < head.end {
+        file.outside_brackets(file.template_clause(head).end..head.end).find(|&at| {
             let word = file.word(at);
             let is_known = HEAD_WORDS.contains(&word) || word.starts_with("__") || file.word(at + 1) == "::";
-            if file.tokens[at].kind == Kind::Word && !is_known && self.macros_named(word).is_empty() {
-                return Some(at);
-            }
-            at = file.partner(at).unwrap_or(at).max(at) + 1;
-        }
-        None
+            file.tokens[at].kind == Kind::Word && !is_known && self.macros_named(word).is_empty()
+        })
     }
 
     /// Whether it is the name of a variable, a parameter, a function or a type somewhere.

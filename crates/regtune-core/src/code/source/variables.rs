@@ -239,6 +239,12 @@ impl SourceFile {
         Some(locals)
     }
 
+    /// The one local that the name can mean there. None if there may be several, or none.
+    pub fn only_local(&self, token: usize) -> Option<Local> {
+        let [local] = <[Local; 1]>::try_from(self.locals(token)?).ok()?;
+        Some(local)
+    }
+
     /// All that its block does with a local after declaring it.
     pub fn mentions_of(&self, local: &Local) -> impl Iterator<Item = (usize, Mention<'_>)> {
         let closing = self.bracket_around(local.name).and_then(|own| self.partner(own));
@@ -273,7 +279,7 @@ impl SourceFile {
     }
 
     pub fn is_enumerator(&self, token: usize) -> bool {
-        let opens_enum = |brace: usize| self.words(self.head_before(brace)).any(|word| word == "enum");
+        let opens_enum = |brace: usize| self.head_has(brace, &["enum"]);
         matches!(self.word_before(token), "{" | ",") && self.bracket_around(token).is_some_and(opens_enum)
     }
 }

@@ -58,10 +58,7 @@ impl Lever for Divisors {
         for choice in choices {
             let Choice::Term { term, taken_as } = choice else { continue };
             let divisor = all.get(term).ok_or("its divisor has moved")?;
-            let (helper, function) = match taken_as.as_str() {
-                MULTIPLIER => (Helper::IntegerDivisor, "integer_divisor"),
-                _ => (Helper::FloatDivisor, "float_divisor"),
-            };
+            let helper = if taken_as == MULTIPLIER { Helper::IntegerDivisor } else { Helper::FloatDivisor };
             plan.helper_calls.push(Call::new(helper, source, file, definition.head.start));
             let words = term.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
             let mut name = file.unused_name(&format!("by_{}", words.collect::<Vec<_>>().join("_")));
@@ -69,7 +66,7 @@ impl Lever for Divisors {
                 name = file.unused_name(&format!("{name}_{}", names.len()));
             }
             let [prepared, plain] = declarations.entry(divisor.ready_at).or_default();
-            prepared.push(format!("const auto {name} = regtune::{function}({term});"));
+            prepared.push(format!("const auto {name} = regtune::{}({term});", helper.name()));
             plain.push(format!("const auto {name} = {term};"));
             for tokens in &divisor.uses {
                 plan.edit(file.replace(tokens.clone(), &name))?;
@@ -123,12 +120,10 @@ struct Divisor {
 fn divisors(source: &KernelSource) -> BTreeMap<String, Divisor> {
     let KernelSource { file, definition, files, .. } = source;
     let (sources, mut found) = (Sources::new(files), BTreeMap::<String, Divisor>::new());
-    let is_certain = |at: usize| file.condition_depth(at) == file.condition_depth(definition.name);
     if file.words(definition.body.clone()).any(|word| word == "goto") {
         return found;
     }
-    for operator in definition.body.clone().filter(|&at| matches!(file.word(at), "/" | "%") && is_certain(at))
-    {
+    for operator in source.certain_tokens().filter(|&at| matches!(file.word(at), "/" | "%")) {
         let Some(tokens) = operand_after(file, operator) else { continue };
         let term = file.unbracketed(tokens.clone());
         let names =
@@ -150,12 +145,11 @@ fn divisors(source: &KernelSource) -> BTreeMap<String, Divisor> {
 
 /// By a constant, the compiler divides better itself, and may need the result as a constant.
 fn is_known_only_at_run_time(source: &KernelSource, tokens: Range<usize>) -> bool {
-    let KernelSource { file, definition, .. } = source;
+    let file = &source.file;
     let (mut unread, mut seen) = (vec![tokens], BTreeSet::new());
     while let Some(tokens) = unread.pop() {
         for at in tokens.filter(|&at| file.tokens[at].kind == Kind::Word && seen.insert(file.word(at))) {
-            let is_parameter =
-                file.parameters(definition).iter().flatten().any(|own| file.word(own.name) == file.word(at));
+            let is_parameter = source.parameter_named(file.word(at)).is_some();
             if is_parameter || matches!(file.word(at), "blockDim" | "gridDim") {
                 return true;
             }
@@ -189,16 +183,12 @@ fn operand_after(file: &SourceFile, operator: usize) -> Option<Range<usize>> {
 /// Where a parameter, or a variable of the body's outermost block, has the value that it then keeps.
 fn steady_from(source: &KernelSource, sources: &Sources, name: usize) -> Option<usize> {
     let KernelSource { file, definition, .. } = source;
-    let is_parameter =
-        file.parameters(definition).iter().flatten().any(|own| file.word(own.name) == file.word(name));
     let mut start = definition.body.start;
-    if !is_parameter {
-        let [local] = &file.locals(name)?[..] else { return None };
-        let is_shared = file
-            .words(file.head_before(local.name))
-            .any(|word| matches!(word, "__shared__" | "static" | "volatile"));
+    if source.parameter_named(file.word(name)).is_none() {
+        let local = file.only_local(name)?;
+        let is_shared = file.head_has(local.name, &["__shared__", "static", "volatile"]);
         let is_outermost = file.bracket_around(local.name) == Some(definition.body.start - 1)
-            && file.condition_depth(local.name) == file.condition_depth(definition.name);
+            && source.is_certain(local.name);
         if is_shared || !is_outermost || local.initializer.is_empty() {
             return None;
         }
@@ -208,21 +198,14 @@ fn steady_from(source: &KernelSource, sources: &Sources, name: usize) -> Option<
 }
 
 /// None where its names do not tell.
-fn is_float(
-    kernel: &Kernel,
-    KernelSource { file, definition, .. }: &KernelSource,
-    tokens: Range<usize>,
-) -> Option<bool> {
-    let parameters = file.parameters(definition);
+fn is_float(kernel: &Kernel, source: &KernelSource, tokens: Range<usize>) -> Option<bool> {
+    let file = &source.file;
     let is_float = |at: usize| {
         if file.tokens[at].kind == Kind::Number {
             return Some(file.word(at).contains('.'));
         }
-        let index = parameters
-            .iter()
-            .position(|own| own.as_ref().is_some_and(|own| file.word(own.name) == file.word(at)));
-        let type_name = match index {
-            Some(index) => kernel.entry().parameters.get(index)?.type_name.as_str(),
+        let type_name = match source.parameter_named(file.word(at)) {
+            Some((index, _)) => kernel.entry().parameters.get(index)?.type_name.as_str(),
             None => file.word(file.type_of(file.locals(at)?.first()?.name)?),
         };
         match type_name {

@@ -198,10 +198,7 @@ fn declared_arguments<'a>(kernel: &Kernel<'a>) -> Vec<&'a str> {
     let Some(source) = kernel.source.ok().filter(|_| kernel.declared_threads().is_some()) else {
         return Vec::new();
     };
-    let own_declarations =
-        source.declarations().filter(|(.., is_own)| *is_own).map(|(file, own, _)| (file, own.head));
-    let heads = [(&*source.file, source.definition.head.clone())].into_iter().chain(own_declarations);
-    for (file, head) in heads {
+    for (file, head) in source.heads() {
         // After an earlier patch, the author's are the last.
         let found = conditions::attributes(file, &head, &["__launch_bounds__"]);
         let is_ambiguous = found.len() > 1 && !source.was_tuned();

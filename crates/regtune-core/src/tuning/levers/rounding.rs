@@ -90,14 +90,6 @@ fn write(kernel: &Kernel, plan: &mut Plan, edits: Edits) -> Result<(), Hindrance
     plan.edit(EditSet::merged(edits(kernel, kernel.source?))?)
 }
 
-/// Those of the body that are under no `#if`, and so were surely measured.
-fn certain_tokens(KernelSource { file, definition, .. }: &KernelSource) -> impl Iterator<Item = usize> {
-    definition
-        .body
-        .clone()
-        .filter(|&token| file.condition_depth(token) == file.condition_depth(definition.name))
-}
-
 fn is_float_code(kernel: &Kernel, KernelSource { file, definition, .. }: &KernelSource) -> bool {
     let declares_doubles =
         (definition.head.start..definition.body.end).any(|token| file.word(token) == "double");
@@ -115,7 +107,7 @@ fn float_literals(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
         let fits = word.parse::<f64>().is_ok_and(|number| number == 0.0 || (number as f32).is_normal());
         file.tokens[token].kind == Kind::Number && word.contains(['.', 'e', 'E']) && fits
     };
-    certain_tokens(source).filter(is_double).map(|token| file.suffix(token, "f")).collect()
+    source.certain_tokens().filter(is_double).map(|token| file.suffix(token, "f")).collect()
 }
 
 fn intrinsics(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
@@ -123,7 +115,7 @@ fn intrinsics(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
     // In float code the plain names are overloads of the same functions.
     let has_overloads = is_float_code(kernel, source);
     let mut edits = Vec::new();
-    for token in certain_tokens(source) {
+    for token in source.certain_tokens() {
         let word = file.word(token);
         let is_call = file.word(token + 1) == "(" && !matches!(file.word(token - 1), "." | "->" | "::");
         let is_named = |name: &&str| *name == word || has_overloads && name.strip_suffix('f') == Some(word);
@@ -156,7 +148,7 @@ fn uniform_divisions(kernel: &Kernel, source: &KernelSource) -> Vec<Result<Range
     let floats = float_parameters(kernel, source);
     let mut divisions = Vec::new();
     let mut done_until = 0;
-    for slash in certain_tokens(source).filter(|&token| file.word(token) == "/") {
+    for slash in source.certain_tokens().filter(|&token| file.word(token) == "/") {
         if slash < done_until {
             continue;
         }

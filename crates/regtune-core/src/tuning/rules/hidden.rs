@@ -6,6 +6,9 @@ use crate::tuning::KernelSource;
 use crate::tuning::write::conditions::attributes;
 use crate::tuning::write::head::LIMIT_ATTRIBUTES;
 
+/// Why an edit is refused where [`Hidden::parameters`] holds.
+pub const OTHER_PARAMETERS: &str = "a macro may give it other parameters";
+
 const OWN_NAME: [&str; 3] = ["__func__", "__FUNCTION__", "__PRETTY_FUNCTION__"];
 
 #[derive(Default)]
@@ -27,9 +30,7 @@ impl Hidden {
         let KernelSource { file, definition, files, .. } = source;
         let sources = Sources::new(files);
         let is_limited = entry.bounds.max_threads.is_some() || entry.bounds.max_registers.is_some();
-        let declarations =
-            source.declarations().filter(|(.., is_own)| *is_own).map(|(file, own, _)| (file, own.head));
-        let heads: Vec<_> = [(&**file, definition.head.clone())].into_iter().chain(declarations).collect();
+        let heads: Vec<_> = source.heads().collect();
         let bounds_may_differ = heads.iter().any(|(file, head)| {
             let is_chosen = |at: usize| file.condition_depth(at) != file.condition_depth(head.end);
             attributes(file, head, &LIMIT_ATTRIBUTES).into_iter().any(|own| {

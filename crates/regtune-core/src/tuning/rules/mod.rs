@@ -11,7 +11,7 @@ mod switches;
 pub mod templates;
 mod uses;
 
-pub use hidden::Hidden;
+pub use hidden::{Hidden, OTHER_PARAMETERS};
 pub use switches::Switches;
 pub use uses::Uses;
 

@@ -1,5 +1,6 @@
 //! Whether a buffer that a kernel writes can also be reached through another of its arguments.
 
+use super::hidden::OTHER_PARAMETERS;
 use crate::code::ptx::Facts;
 use crate::code::source::{Kind, LaunchSite, Mention, SourceFile, Sources};
 use crate::tuning::{Kernel, KernelSource};
@@ -30,7 +31,7 @@ pub fn pointers(kernel: &Kernel, source: &KernelSource) -> Result<Pointers, &'st
         has_star || is_scalar && !is_stray && value.map(u64::from_le_bytes) >= Some(LEAST_ADDRESS)
     };
     if kernel.rules.hidden.parameters {
-        return Err("a macro may give it other parameters");
+        return Err(OTHER_PARAMETERS);
     }
     if kernel.reached_instances().any(|own| own.entry.parameters.len() != declared.len()) {
         return Err("its parameters are a pack");
@@ -93,7 +94,7 @@ fn sole_name(file: &SourceFile, tokens: Range<usize>) -> Option<usize> {
 
 /// `partners` are the variables that it may be swapped with.
 fn holds_own_allocation(source: &KernelSource, file: &SourceFile, token: usize, partners: &[&str]) -> bool {
-    let Some([local]) = file.locals(token).and_then(|own| <[_; 1]>::try_from(own).ok()) else { return false };
+    let Some(local) = file.only_local(token) else { return false };
     let sources = Sources::new(&source.files);
     let is_harmless = |(at, mention): (usize, Mention)| match mention {
         Mention::Addressed(callee) => callee.starts_with("cudaMalloc"),
@@ -136,8 +137,8 @@ fn is_allocation(source: &KernelSource, file: &SourceFile, mut value: Range<usiz
 }
 
 fn is_allocated_once(file: &SourceFile, token: usize) -> bool {
-    let Some([local]) = file.locals(token).and_then(|own| <[_; 1]>::try_from(own).ok()) else { return false };
-    let is_static = file.words(file.head_before(local.name)).any(|word| word == "static");
+    let Some(local) = file.only_local(token) else { return false };
+    let is_static = file.head_has(local.name, &["static"]);
     let changes =
         file.mentions_of(&local).filter(|(_, own)| matches!(own, Mention::Changed | Mention::Addressed(_)));
     let changes: Vec<Mention> = changes.map(|(_, mention)| mention).collect();

@@ -21,6 +21,10 @@ pub enum Helper {
 }
 
 impl Helper {
+    pub fn name(self) -> &'static str {
+        self.name_and_text().0
+    }
+
     fn name_and_text(self) -> (&'static str, &'static str) {
         match self {
             Self::RunsTunedCode => ("runs_tuned_code", include_str!("helpers/runs_tuned_code.cuh")),
@@ -86,7 +90,7 @@ pub fn edits(calls: &[&Call]) -> Result<EditSet, Overlap> {
     if missing.contains(&Helper::Regroup) {
         missing.insert(Helper::RunsTunedCode);
     }
-    missing.retain(|helper| existing.is_none_or(|header| !header.has_word(helper.name_and_text().0)));
+    missing.retain(|helper| existing.is_none_or(|header| !header.has_word(helper.name())));
     let mut contents = existing.map_or(OPENING.into(), |header| header.edited(&EditSet::default()));
     if !missing.is_empty() {
         contents.extend(shielded(&text(&missing), calls).bytes());

@@ -3,6 +3,7 @@
 use super::conditions;
 use super::head::{Head, LIMIT_ATTRIBUTES, NewLimit};
 use crate::code::source::{EditSet, Kind, SourceFile};
+use crate::tuning::rules::OTHER_PARAMETERS;
 use crate::tuning::{Hindrance, Kernel, KernelSource, Plan};
 use std::ops::Range;
 
@@ -33,7 +34,7 @@ pub fn hindrance(kernel: &Kernel) -> Option<String> {
         return Some("its head cannot be repeated for a second kernel".into());
     }
     if kernel.rules.hidden.parameters {
-        return Some("a macro may give it other parameters".into());
+        return Some(OTHER_PARAMETERS.into());
     }
     if kernel.rules.hidden.own_name {
         return Some("it uses its own name, which a shared body would change".into());

@@ -17,9 +17,7 @@ impl Project {
     /// The first place where such a file may use the kernel.
     pub(super) fn outside_use(&self, source: &KernelSource) -> Option<String> {
         let name = source.name();
-        for path in
-            self.source_files().iter().filter(|path| source.files.iter().all(|own| own.path != **path))
-        {
+        for path in self.files_beyond(source) {
             let Some(bytes) =
                 fs::read(path).ok().filter(|bytes| String::from_utf8_lossy(bytes).contains(name))
             else {
@@ -41,9 +39,7 @@ impl Project {
     /// Those of the kernel's files that are usually compiled, and that a file beyond them includes.
     pub(super) fn included_outside(&self, source: &KernelSource) -> Vec<PathBuf> {
         let mut included = Vec::new();
-        for path in
-            self.source_files().iter().filter(|path| source.files.iter().all(|own| own.path != **path))
-        {
+        for path in self.files_beyond(source) {
             let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
             let lines: Vec<&str> = text.lines().filter(|line| line.contains("include")).collect();
             let is_named = |own: &&Arc<SourceFile>| {
@@ -60,6 +56,10 @@ impl Project {
     pub(super) fn helper_header(&self) -> Option<Arc<SourceFile>> {
         let path = self.source_files().iter().find(|path| path.ends_with(HEADER_NAME))?;
         Some(Arc::new(SourceFile::new(path.clone(), &fs::read(path).ok()?)))
+    }
+
+    fn files_beyond(&self, source: &KernelSource) -> impl Iterator<Item = &PathBuf> {
+        self.source_files().iter().filter(|path| source.files.iter().all(|own| own.path != **path))
     }
 
     fn source_files(&self) -> &[PathBuf] {

@@ -91,8 +91,10 @@ pub fn choose(
         let (settings, contributions) = search::minimise(testbed, best.clone())?;
         let timed = if settings.is_empty() { None } else { time_afresh(testbed, &settings, evidence)? };
         let Some((duel, _)) = timed else { break (settings, contributions, None) };
-        evidence.constants = second_paths(testbed, &settings, finalists)?;
-        let Some(reason) = guard_objection(testbed, &settings, duel.speedup.estimate, evidence)? else {
+        let plan = Plan::of(&testbed.variants.target.kernel, &settings, Fidelity::Exact)
+            .map_err(anyhow::Error::from)?;
+        evidence.constants = second_paths(testbed, &settings, plan.guards.len(), finalists)?;
+        let Some(reason) = guard_objection(&plan, duel.speedup.estimate, evidence) else {
             break (settings, contributions, timed);
         };
         evidence.constants = None;
@@ -128,30 +130,20 @@ pub fn none_faster(variants: usize) -> String {
 }
 
 /// Why a fast path does not enter the patch unasked.
-fn guard_objection(
-    testbed: &Testbed,
-    settings: &Settings,
-    speedup: f64,
-    evidence: &Evidence,
-) -> Step<Option<String>> {
-    let plan =
-        Plan::of(&testbed.variants.target.kernel, settings, Fidelity::Exact).map_err(anyhow::Error::from)?;
-    let Some((least, paths)) = plan.least_guarded_gain.zip(evidence.constants.as_ref()) else {
-        return Ok(None);
-    };
-    Ok(verdict::objection_to_fast_path(speedup / paths.speedup_without, least, paths.general_path_speedup))
+fn guard_objection(plan: &Plan, speedup: f64, evidence: &Evidence) -> Option<String> {
+    let (least, paths) = plan.least_guarded_gain.zip(evidence.constants.as_ref())?;
+    verdict::objection_to_fast_path(speedup / paths.speedup_without, least, paths.general_path_speedup)
 }
 
 /// Verifies and times the path behind each guard.
 fn second_paths(
     testbed: &mut Testbed,
     settings: &Settings,
+    guards: usize,
     finalists: &Results,
 ) -> Step<Option<ConstantsReport>> {
-    let plan =
-        Plan::of(&testbed.variants.target.kernel, settings, Fidelity::Exact).map_err(anyhow::Error::from)?;
     let mut speedups = Vec::new();
-    for guard in 0..plan.guards.len() {
+    for guard in 0..guards {
         let Some(duel) = testbed.duel_with(testbed.baseline, settings, Fidelity::Bypassing(guard))? else {
             return keep(
                 "the general path beside the fast one does not verify. Try again with --without constants",

@@ -29,11 +29,8 @@ pub(super) fn integers(kernel: &Kernel) -> Vec<Choice> {
         for field in fields_of(source, type_name.unwrap_or_default()).into_iter().filter(|own| own.is_integer)
         {
             // Another build may lack a field that is named only under an `#if`.
-            let mut certain = definition
-                .body
-                .clone()
-                .filter(|&at| file.condition_depth(at) == file.condition_depth(definition.name));
-            let is_named = certain.any(|at| file.words(at..at + 3).eq([own_name, ".", field.name]));
+            let is_named =
+                source.certain_tokens().any(|at| file.words(at..at + 3).eq([own_name, ".", field.name]));
             let Some(bytes) = argument.get(field.bytes).filter(|_| is_named) else { continue };
             let value = bytes.iter().rev().fold(0, |high, &byte| high << 8 | u64::from(byte));
             if value < 1 << (8 * bytes.len() - 1).min(31) {

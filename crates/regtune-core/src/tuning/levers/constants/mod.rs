@@ -8,7 +8,7 @@ mod facts;
 mod fields;
 
 use crate::code::source::{Parameter, SourceFile};
-use crate::tuning::rules::templates;
+use crate::tuning::rules::{OTHER_PARAMETERS, templates};
 use crate::tuning::write::conditions;
 use crate::tuning::{
     Assembly, Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
@@ -46,11 +46,11 @@ impl Lever for Constants {
     }
 
     fn advice(&self, kernel: &Kernel) -> Offer {
+        if kernel.may_build_in_values || hindrance(kernel).is_some() {
+            return Offer::default();
+        }
         let values = values(kernel);
-        if kernel.may_build_in_values
-            || hindrance(kernel).is_some()
-            || values.iter().all(|edit| is_small(&edit.choice))
-        {
+        if values.iter().all(|edit| is_small(&edit.choice)) {
             return Offer::default();
         }
         Offer::new([Settings::from_iter(values)]).hindered(Some(ONLY_THIS_RUN))
@@ -58,15 +58,15 @@ impl Lever for Constants {
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
         let source @ KernelSource { file, definition, .. } = kernel.source?;
-        let parameters = file.parameters(definition);
         let mut checks = Vec::from_iter(templates::write_in_kernel(kernel, plan)?);
         let (mut declarations, mut names, mut values) = (Vec::new(), Vec::new(), Vec::new());
         for choice in choices {
             let (Choice::Argument { name, .. } | Choice::Term { term: name, .. }) = choice else { continue };
-            let parameter = parameters.iter().flatten().find(|own| file.word(own.name) == name);
+            let parameter = source.parameter_named(name).map(|(_, own)| own);
             let (check, value) = match choice {
                 Choice::Argument { literal, .. }
-                    if parameter.is_some_and(|own| is_arithmetic(file, own)) || name.contains('.') =>
+                    if parameter.as_ref().is_some_and(|own| is_arithmetic(file, own))
+                        || name.contains('.') =>
                 {
                     (format!("{name} == {literal}"), literal.clone())
                 }
@@ -130,7 +130,7 @@ fn hindrance(kernel: &Kernel) -> Option<String> {
     let hidden = &kernel.rules.hidden;
     let reason = match kernel.source {
         Err(reason) => reason,
-        Ok(_) if hidden.parameters => "a macro may give it other parameters",
+        Ok(_) if hidden.parameters => OTHER_PARAMETERS,
         Ok(_) if hidden.own_name_out_of_reach => "it uses its own name, which a lambda would change",
         Ok(_) => return templates::in_kernel(kernel).err().map(|own| own.0),
     };

@@ -23,18 +23,19 @@ struct Formula {
     /// Each with what it is less than the block's size. The divisor comes first.
     block_terms: Vec<(Range<usize>, u32)>,
     /// What is added: so many blocks' worth of threads, and a number.
-    added: (i64, i64),
+    added_blocks: i64,
+    added_threads: i64,
     extra: i64,
 }
 
 impl Formula {
     /// How many threads beyond `size` are launched at least.
     fn spare_threads(&self, block: u32) -> i64 {
-        (self.added.0 + self.extra - 1) * i64::from(block) + self.added.1 + 1
+        (self.added_blocks + self.extra - 1) * i64::from(block) + self.added_threads + 1
     }
 
     fn blocks(&self, size: i64, block: u32) -> i64 {
-        (size + self.added.0 * i64::from(block) + self.added.1) / i64::from(block) + self.extra
+        (size + self.added_blocks * i64::from(block) + self.added_threads) / i64::from(block) + self.extra
     }
 }
 
@@ -211,14 +212,15 @@ impl Along<'_> {
             if file.unbracketed(term.clone()) != term {
                 let inner = self::summands(file, file.unbracketed(term));
                 added.extend(inner.into_iter().map(|(own, tokens)| (own * sign, tokens)));
-            } else if sign == 1 && formula.added.0 == 0 && self.is_block_size(term.clone()) {
-                formula.added.0 = 1;
+            } else if sign == 1 && formula.added_blocks == 0 && self.is_block_size(term.clone()) {
+                formula.added_blocks = 1;
                 formula.block_terms.push((term, 0));
-            } else if sign == 1 && formula.added.0 == 0 && literal == Some(old - 1) {
-                formula.added = (1, formula.added.1 - 1);
+            } else if sign == 1 && formula.added_blocks == 0 && literal == Some(old - 1) {
+                formula.added_blocks = 1;
+                formula.added_threads -= 1;
                 formula.block_terms.push((term, 1));
             } else {
-                formula.added.1 += sign * literal.and(self.tracer.value(term))?;
+                formula.added_threads += sign * literal.and(self.tracer.value(term))?;
             }
         }
         Some(formula)
@@ -251,7 +253,13 @@ impl Along<'_> {
         }
         let is_known =
             !verdicts.is_empty() && !verdicts.contains(&false) && self.is_block_size(divisor.clone());
-        is_known.then(|| Formula { size, block_terms: vec![(divisor, 0)], added: (1, -1), extra: 0 })
+        is_known.then(|| Formula {
+            size,
+            block_terms: vec![(divisor, 0)],
+            added_blocks: 1,
+            added_threads: -1,
+            extra: 0,
+        })
     }
 
     fn keeps_all_work(&self, formula: &Formula) -> bool {
@@ -270,7 +278,7 @@ impl Along<'_> {
         (self.axis == 0 || new > old)
             && file.is_same_text(without_integer_cast(file, argument), file.unbracketed(formula.size.clone()))
             && [old, new].into_iter().all(|block| formula.spare_threads(block) >= extent.offset)
-            && formula.added.0 + formula.extra == 1
+            && formula.added_blocks + formula.extra == 1
     }
 
     /// Whether the tokens, where they stand, have the value that the same words have at the launch.

@@ -148,8 +148,8 @@ impl<'a> Tracer<'a> {
     /// The one local variable that the tokens are the name of, if it keeps its first value.
     pub fn steady_local(&self, file: &SourceFile, tokens: Range<usize>) -> Option<Local> {
         file.definition_around(tokens.start).filter(|_| tokens.len() == 1)?;
-        let [local] = <[Local; 1]>::try_from(file.locals(tokens.start)?).ok()?;
-        let is_static = file.words(file.head_before(local.name)).any(|word| word == "static");
+        let local = file.only_local(tokens.start)?;
+        let is_static = file.head_has(local.name, &["static"]);
         let is_steady = self.sources.keeps_first_value(file, &local);
         let is_plain = !local.initializer.is_empty()
             && local.initializer.end <= tokens.start
@@ -203,7 +203,7 @@ impl<'a> Tracer<'a> {
         let is_private = file.path.extension().is_some_and(|own| COMPILED.iter().any(|known| own == *known))
             && !self.source.shared_files.contains(&file.path)
             && self.source.outside_use.is_none()
-            && !file.words(file.head_before(at)).any(|word| word == "extern")
+            && !file.head_has(at, &["extern"])
             && !(at..file.tokens.len()).any(|later| may_include_unread_file(file, later));
         let part = match self.sources.macros_named(word) {
             _ if !is_private => return None,
@@ -236,7 +236,7 @@ impl<'a> Tracer<'a> {
 
 /// Whether the variable's type is known to be wide enough.
 fn holds_any_size(file: &SourceFile, name: usize) -> bool {
-    let has = |words: &[&str]| file.words(file.head_before(name)).any(|word| words.contains(&word));
+    let has = |words: &[&str]| file.head_has(name, words);
     (has(&INTEGER_TYPES) || has(&["dim3", "auto"])) && !has(&["char", "short"])
 }
 
