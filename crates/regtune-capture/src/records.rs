@@ -154,6 +154,19 @@ structs! {
         cluster: Option<[u32; 3]>,
         carveout_percent: Option<u32>,
         stack_limit_bytes: u64,
+        /// The SMs of a green context, which has only a part of the GPU.
+        multiprocessors: Option<u32>,
+        window: Option<Window>,
+    }
+
+    /// `CUaccessPolicyWindow`, and how much of the L2 cache is set aside for such windows.
+    struct Window {
+        address: u64,
+        bytes: u64,
+        hit_ratio_bits: u32,
+        hit_property: u32,
+        miss_property: u32,
+        persisting_bytes: u64,
     }
 
     /// An allocation, a module variable or a CUDA array.

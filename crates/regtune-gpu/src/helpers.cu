@@ -94,11 +94,17 @@ extern "C" __global__ void reset_unchanged(const Segment *table, unsigned value)
     });
 }
 
-// Writes to a surface cannot be traced. They show instead when it starts as the opposite of its
-// right value: each byte must then end right, or be left alone.
+static __device__ bool is_untraced(const Segment &segment, unsigned byte) {
+    return !segment.cells || !(segment.cells[byte / 16] >> byte % 16 & 0x10001);
+}
+
+// Writes to a surface or through a tensor map cannot be traced. They show instead when memory starts
+// as the opposite of its right value: each byte must then end right, or be left alone.
 extern "C" __global__ void invert(const Segment *table) {
     const Segment segment = table[blockIdx.x];
-    FOR_EACH(i, 0, segment.bytes) segment.live[i] = ~segment.after[i];
+    FOR_EACH(i, 0, segment.bytes) {
+        if (is_untraced(segment, i)) segment.live[i] = ~segment.after[i];
+    }
 }
 
 extern "C" __global__ void count_strays(const Segment *table, unsigned *counts) {
@@ -112,7 +118,7 @@ extern "C" __global__ void poison_rewritten(const Segment *table, unsigned *coun
     const Segment segment = table[blockIdx.x];
     unsigned poisoned = 0;
     FOR_EACH(i, 0, segment.bytes) {
-        if (segment.live[i] == segment.after[i]) {
+        if (is_untraced(segment, i) && segment.live[i] == segment.after[i]) {
             segment.before[i] = ~segment.after[i];
             ++poisoned;
         }

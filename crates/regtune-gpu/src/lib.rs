@@ -44,6 +44,8 @@ pub enum Error {
     OutOfMemory,
     #[error("the driver does not give a texture the handle {0} that it had in the program")]
     HandleTaken(u64),
+    #[error("the program's green context has {0} SMs, and this GPU cannot set that many apart")]
+    NoPartition(u32),
     #[error("{0}")]
     Probe(String),
     /// The capture could not be read.

@@ -11,6 +11,7 @@ use crate::{Error, Result};
 use rayon::prelude::*;
 use regtune_core::code::ptx::trace::{BYTES_PER_CELL, Region};
 use regtune_core::measure::capture::{Buffer, Chunk};
+use std::ops::Range;
 
 /// Chunks pass through page-locked memory, this many at a time. That bounds the host memory of a replay.
 const STAGED_CHUNKS: usize = 16;
@@ -53,7 +54,7 @@ pub(crate) type Placement = Vec<Option<u64>>;
 /// Segments as the helper kernels see them.
 pub(crate) struct Table {
     /// Indices into [`Memory::segments`].
-    rows: Vec<usize>,
+    pub rows: Vec<usize>,
     memory: DeviceMemory,
 }
 
@@ -142,12 +143,26 @@ impl Memory {
         cells: Option<&Cells>,
         chosen: impl Fn(&Segment) -> bool,
     ) -> Result<Table> {
+        self.table_within(placement, cells, &(0..u64::MAX), chosen)
+    }
+
+    /// The same, cut to these live addresses. They start at a cell's border.
+    pub fn table_within(
+        &self,
+        placement: &Placement,
+        cells: Option<&Cells>,
+        addresses: &Range<u64>,
+        chosen: impl Fn(&Segment) -> bool,
+    ) -> Result<Table> {
         let (mut rows, mut words) = (Vec::new(), Vec::new());
         for (index, segment) in self.segments.iter().enumerate().filter(|(_, segment)| chosen(segment)) {
-            if let Some(address) = placement[segment.buffer] {
-                let cells = cells.map_or(0, |cells| self.cells_of(segment, cells));
+            let Some(live) = placement[segment.buffer].map(|start| start + segment.offset) else { continue };
+            let (start, end) = (live.max(addresses.start), (live + segment.bytes).min(addresses.end));
+            if start < end {
+                let skipped = start - live;
+                let cells = cells.map_or(0, |cells| self.cells_of(segment, cells) + cell_bytes(skipped));
                 rows.push(index);
-                words.extend([address + segment.offset, segment.before, segment.after, cells, segment.bytes]);
+                words.extend([start, segment.before + skipped, segment.after + skipped, cells, end - start]);
             }
         }
         Ok(Table { rows, memory: DeviceMemory::holding(&words)? })

@@ -2,10 +2,11 @@
 
 use crate::Result;
 use crate::driver::{self, DeviceMemory};
-use crate::memory::{Cells, Segment};
+use crate::memory::{Cells, Segment, Table};
 use crate::replay::{Code, LaunchChange, Replay, Source};
 use regtune_core::code::ptx::trace;
 use std::collections::HashSet;
+use std::ops::Range;
 
 /// A traced kernel is given this many times as long.
 const TRACE_SLOWDOWN: u32 = 3;
@@ -17,36 +18,66 @@ fn total(counts: &[(usize, u32)]) -> u64 {
     counts.iter().map(|&(_, count)| u64::from(count)).sum()
 }
 
+/// What a traced launch writes.
+pub(crate) struct Writes {
+    /// Those that it may write, by their index.
+    pub segments: Vec<usize>,
+    /// Without those of tensors.
+    bytes: u64,
+    /// The addresses that its stores through tensor maps may reach.
+    tensors: Vec<Range<u64>>,
+}
+
 impl Replay<'_> {
     pub(crate) fn trace_and_poison(&mut self, image: &[u8], source: &dyn Source) -> Result<()> {
         let (code, helpers) = (self.load(image, &LaunchChange::default())?, &self.gpu.helpers);
         // Noting reads is slow where many threads read the same bytes, and matters only in buffers
         // that are also written. So a first run finds those.
-        let written = self.written_segments(&code)?;
+        let writes = self.writes(&code)?;
         let written_buffers: HashSet<usize> =
-            written.iter().map(|&(index, _)| self.memory.segments[index].buffer).collect();
+            writes.segments.iter().map(|&index| self.memory.segments[index].buffer).collect();
         let cells = self.trace(&code, |buffer| written_buffers.contains(&buffer))?;
 
-        self.separate_outputs(&written, source)?;
+        self.separate_outputs(&writes.segments, source)?;
         let outputs = self.memory.table(&code.placement, Some(&cells), Segment::is_output)?;
         self.poisoned_bytes = total(&outputs.count(&helpers.poison)?);
-        self.written_bytes = Some(total(&written));
+        self.written_bytes = Some(writes.bytes);
         let changes_nothing = self.recording.buffers.iter().all(|buffer| buffer.changed.is_empty());
-        self.settled = (changes_nothing && self.poisoned_bytes == 0 && !written.is_empty()).then_some(cells);
+        if !writes.tensors.is_empty() {
+            self.tensors = Some((writes.tensors, cells));
+        } else if changes_nothing && self.poisoned_bytes == 0 && writes.bytes > 0 {
+            self.settled = Some(cells);
+        }
         Ok(())
     }
 
-    /// Each with the bytes that the traced kernel writes in it.
-    pub(crate) fn written_segments(&self, traced: &Code) -> Result<Vec<(usize, u32)>> {
-        let cells = self.trace(traced, |_| false)?;
-        self.memory.table(&traced.placement, Some(&cells), |_| true)?.count(&self.gpu.helpers.count_written)
+    pub(crate) fn writes(&self, traced: &Code) -> Result<Writes> {
+        let (cells, memory) = (self.trace(traced, |_| false)?, &self.memory);
+        let counts = memory
+            .table(&traced.placement, Some(&cells), |_| true)?
+            .count(&self.gpu.helpers.count_written)?;
+        let mut segments = Vec::from_iter(counts.iter().map(|&(index, _)| index));
+        let tensors = self.stored_tensors(traced)?;
+        for tensor in &tensors {
+            segments.extend(memory.table_within(&traced.placement, None, tensor, |_| true)?.rows);
+        }
+        Ok(Writes { segments, bytes: total(&counts), tensors })
     }
 
-    pub(crate) fn separate_outputs(&mut self, written: &[(usize, u32)], source: &dyn Source) -> Result<()> {
+    fn stored_tensors(&self, traced: &Code) -> Result<Vec<Range<u64>>> {
+        let Some(table) = traced.module.variable(trace::TENSORS_VARIABLE, trace::TENSORS_BYTES) else {
+            return Ok(Vec::new());
+        };
+        let allocations = self.recording.buffers.iter().filter(|buffer| buffer.is_allocation());
+        let allocations = Vec::from_iter(allocations.map(|own| own.address..own.address + own.bytes));
+        Ok(trace::stored_tensors(&driver::download(table, trace::TENSORS_BYTES)?, &allocations))
+    }
+
+    pub(crate) fn separate_outputs(&mut self, written: &[usize], source: &dyn Source) -> Result<()> {
         let surfaces: HashSet<usize> = self.textures.surfaces().collect();
         let segments = &self.memory.segments;
         let on_surfaces = (0..segments.len()).filter(|&index| surfaces.contains(&segments[index].buffer));
-        let outputs: Vec<usize> = written.iter().map(|&(index, _)| index).chain(on_surfaces).collect();
+        let outputs: Vec<usize> = written.iter().copied().chain(on_surfaces).collect();
         self.memory.separate_outputs(&outputs, source)
     }
 
@@ -81,21 +112,34 @@ impl Replay<'_> {
         self.launch_within(code, TRACE_SLOWDOWN * self.patience()).map(|()| cells)
     }
 
-    /// Does the same for surfaces, by trying the original on each with its contents inverted.
-    pub fn poison_surfaces(&mut self, original: &Code) -> Result<()> {
-        let helpers = &self.gpu.helpers;
-        for buffer in self.textures.surfaces().filter(|_| self.written_bytes.is_some()).collect::<Vec<_>>() {
-            let table = self.memory.table(&original.placement, None, |segment| segment.buffer == buffer)?;
-            self.restore(original)?;
-            table.apply(&helpers.invert)?;
-            self.textures.fill_arrays(true)?;
-            self.launch_within(original, self.patience())?;
-            if table.count(&helpers.count_strays)?.is_empty() {
-                let bytes = total(&table.count(&helpers.poison_rewritten)?);
-                self.poisoned_bytes += bytes;
-                self.written_bytes = self.written_bytes.map(|written| written + bytes);
+    /// Does the same for surfaces and tensors, by trying the original on each with its contents inverted.
+    pub fn poison_untraced(&mut self, original: &Code) -> Result<()> {
+        let (memory, placement, mut tables) = (&self.memory, &original.placement, Vec::new());
+        for buffer in self.textures.surfaces().filter(|_| self.written_bytes.is_some()) {
+            tables.push(memory.table(placement, None, |segment| segment.buffer == buffer)?);
+        }
+        if let Some((tensors, cells)) = &self.tensors {
+            for tensor in tensors {
+                tables.push(memory.table_within(placement, Some(cells), tensor, |_| true)?);
             }
         }
+        for table in tables {
+            let bytes = self.poison_rewritten(original, &table)?;
+            self.poisoned_bytes += bytes;
+            self.written_bytes = self.written_bytes.map(|written| written + bytes);
+        }
         Ok(())
+    }
+
+    fn poison_rewritten(&self, original: &Code, table: &Table) -> Result<u64> {
+        let helpers = &self.gpu.helpers;
+        self.restore(original)?;
+        table.apply(&helpers.invert)?;
+        self.textures.fill_arrays(true)?;
+        self.launch_within(original, self.patience())?;
+        if !table.count(&helpers.count_strays)?.is_empty() {
+            return Ok(0);
+        }
+        Ok(total(&table.count(&helpers.poison_rewritten)?))
     }
 }

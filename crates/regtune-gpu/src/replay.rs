@@ -1,6 +1,6 @@
 //! Runs versions of a kernel on one recorded launch.
 
-use crate::driver::{self, Function, LaunchShape, Module};
+use crate::driver::{self, Function, LaunchShape, Module, Partition, PersistingCache};
 use crate::gpu::{Cache, Gpu};
 use crate::memory::{Cells, Memory, Placement, Segment, Table};
 use crate::relocation::Relocations;
@@ -10,6 +10,7 @@ use regtune_core::measure::capture::{Buffer, Chunk, Recording, Shape};
 use regtune_core::measure::deviation::Deviation;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -45,6 +46,11 @@ pub struct Replay<'a> {
     pub(crate) perturbed_bytes: u64,
     /// The trace of a launch that writes, changes nothing, and has nothing to poison.
     pub(crate) settled: Option<Cells>,
+    /// What a traced launch may have written through tensor maps, with its trace.
+    pub(crate) tensors: Option<(Vec<Range<u64>>, Cells)>,
+    /// Samples run on it.
+    partition: Option<Partition>,
+    _persisting: Option<PersistingCache>,
 }
 
 /// One version of the kernel, loaded.
@@ -77,6 +83,8 @@ impl<'a> Replay<'a> {
         let textures = Textures::load(&recording)?;
         let mut replay = Self {
             gpu,
+            partition: recording.multiprocessors.map(Partition::new).transpose()?,
+            _persisting: recording.window.as_ref().map(PersistingCache::for_window).transpose()?,
             recording,
             kernel: kernel.into(),
             textures,
@@ -85,13 +93,14 @@ impl<'a> Replay<'a> {
             poisoned_bytes: 0,
             perturbed_bytes: 0,
             settled: None,
+            tensors: None,
         };
         match (traced, perturbation) {
             (Some(image), None) => replay.trace_and_poison(image, source)?,
             (Some(image), Some(perturbation)) => {
                 replay.perturbed_bytes = replay.perturb(&perturbation)?;
-                let written = replay.written_segments(&replay.load(image, &LaunchChange::default())?)?;
-                replay.separate_outputs(&written, source)?;
+                let writes = replay.writes(&replay.load(image, &LaunchChange::default())?)?;
+                replay.separate_outputs(&writes.segments, source)?;
             }
             (None, _) => replay.memory.separate_outputs(&[], source)?,
         }
@@ -101,9 +110,9 @@ impl<'a> Replay<'a> {
     pub fn load(&self, image: &[u8], launch: &LaunchChange) -> Result<Code> {
         let module = Module::load(image)?;
         let function = module.function(&self.kernel)?;
-        let Recording { shape, cooperative, cluster, .. } = self.recording;
+        let Recording { shape, cooperative, cluster, window, .. } = self.recording;
         let Shape { grid, block, dynamic_shared_bytes } = launch.shape.unwrap_or(shape);
-        let shape = LaunchShape { grid, block, dynamic_shared_bytes, cooperative, cluster };
+        let shape = LaunchShape { grid, block, dynamic_shared_bytes, cooperative, cluster, window };
         function.allow(&shape)?;
         if let Some(percent) = launch.carveout_percent.or(self.recording.carveout_percent) {
             function.prefer_carveout(percent)?;
@@ -207,6 +216,11 @@ impl<'a> Replay<'a> {
         } else {
             self.restore(code)?;
         }
-        self.gpu.time(cache, self.patience(), || code.function.launch(&code.shape, &code.arguments))
+        let time =
+            || self.gpu.time(cache, self.patience(), || code.function.launch(&code.shape, &code.arguments));
+        let Some(partition) = &self.partition else { return time() };
+        // The partition has a stream of its own.
+        driver::wait(self.patience())?;
+        partition.run(time)
     }
 }

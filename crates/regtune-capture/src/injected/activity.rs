@@ -53,9 +53,18 @@ pub fn enable(cupti: &Cupti) -> Result<()> {
     }
 }
 
+/// Kernels that are still running lose their times.
 pub fn flush(cupti: &Cupti) -> Result<()> {
-    // SAFETY: takes only a flag.
-    cupti.check("cuptiActivityFlushAll", unsafe { (cupti.cuptiActivityFlushAll)(FLUSH_FORCED) })
+    flush_with(cupti, FLUSH_FORCED)
+}
+
+pub fn flush_finished(cupti: &Cupti) -> Result<()> {
+    flush_with(cupti, 0)
+}
+
+fn flush_with(cupti: &Cupti, flags: u32) -> Result<()> {
+    // SAFETY: takes only flags.
+    cupti.check("cuptiActivityFlushAll", unsafe { (cupti.cuptiActivityFlushAll)(flags) })
 }
 
 /// A tool that starts after us cannot subscribe, but it can take the records over or switch them off.

@@ -7,9 +7,10 @@ use super::driver::Handle;
 use super::launch::{LaunchCall, NodeParameters};
 use super::modules::Image;
 use super::system::text;
+use super::watcher::State;
 use super::{Capture, Result, activity, graphs, outside_our_own_calls, textures, transfers, watcher};
 use crate::records::Plan;
-use std::ffi::c_void;
+use std::ffi::{c_int, c_void};
 use std::ptr;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -25,12 +26,20 @@ enum Call {
     },
     Unload,
     DestroyContext,
+    /// It destroys the context if nothing else holds it.
+    ReleasePrimaryContext,
     Allocate,
-    AllocateInStream,
+    AllocateHost,
+    /// The stream is the parameter with this index.
+    AllocateInStream {
+        stream: usize,
+    },
     AllocatePitched,
     RegisterHost,
     Map,
     Free,
+    FreeHost,
+    FreeInStream,
     Unmap,
     CreateTexture {
         is_surface: bool,
@@ -69,9 +78,14 @@ fn call_named(name: &str, plan: &Plan) -> Option<Call> {
         "cuLibraryLoadFromFile" => Call::LoadLibrary { from_file: true },
         "cuLibraryLoadData" => Call::LoadLibrary { from_file: false },
         "cuModuleUnload" | "cuLibraryUnload" => Call::Unload,
-        "cuCtxDestroy_v2" | "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxReset_v2" => Call::DestroyContext,
-        "cuStreamEndCapture" => Call::EndGraph,
-        name if name.starts_with("cuStreamBeginCapture") => Call::BeginGraph,
+        name if name.starts_with("cuCtxDestroy") || name.starts_with("cuDevicePrimaryCtxReset") => {
+            Call::DestroyContext
+        }
+        name if name.starts_with("cuDevicePrimaryCtxRelease") => Call::ReleasePrimaryContext,
+        name if name.starts_with("cuStreamEndCapture") => Call::EndGraph,
+        name if name.starts_with("cuStreamBeginCapture") || name.starts_with("cuStreamBeginRecapture") => {
+            Call::BeginGraph
+        }
         name if name.starts_with("cuGraphInstantiate") => Call::InstantiateGraph,
         "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => Call::UpdateGraph,
         "cuGraphLaunch" => Call::LaunchGraph,
@@ -82,13 +96,17 @@ fn call_named(name: &str, plan: &Plan) -> Option<Call> {
         "cuTexObjectCreate" => Call::CreateTexture { is_surface: false },
         "cuSurfObjectCreate" => Call::CreateTexture { is_surface: true },
         "cuTexObjectDestroy" | "cuSurfObjectDestroy" => Call::DestroyTexture,
-        "cuMemAlloc_v2" | "cuMemAllocManaged" | "cuMemAllocHost_v2" | "cuMemHostAlloc" => Call::Allocate,
+        "cuMemAlloc_v2" | "cuMemAllocManaged" => Call::Allocate,
+        "cuMemAllocHost_v2" | "cuMemHostAlloc" => Call::AllocateHost,
         "cuArrayDestroy" => Call::DestroyArray,
-        "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => Call::AllocateInStream,
+        "cuMemAllocAsync" => Call::AllocateInStream { stream: 2 },
+        "cuMemAllocFromPoolAsync" => Call::AllocateInStream { stream: 3 },
         "cuMemHostRegister_v2" => Call::RegisterHost,
         "cuMemAllocPitch_v2" => Call::AllocatePitched,
         "cuMemMap" => Call::Map,
-        "cuMemFree_v2" | "cuMemFreeAsync" | "cuMemFreeHost" | "cuMemHostUnregister" => Call::Free,
+        "cuMemFree_v2" => Call::Free,
+        "cuMemFreeAsync" => Call::FreeInStream,
+        "cuMemFreeHost" | "cuMemHostUnregister" => Call::FreeHost,
         "cuMemUnmap" => Call::Unmap,
         name if name.starts_with("cuMemcpy") || name.starts_with("cuMemset") => Call::Write,
         _ => return None,
@@ -139,10 +157,12 @@ unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const 
         // on exit it also has the call's status.
         unsafe {
             let data = &*data;
-            if data.site == SITE_ENTER {
-                before(capture, call, data)
-            } else {
-                after(capture, call, data, *data.status == 0)
+            let launch = launch_in(call, data);
+            let _context = launch.as_ref().and_then(|own| capture.driver.enter_context_of(own.stream));
+            match launch {
+                _ if data.site != SITE_ENTER => after(capture, call, data, *data.status == 0),
+                Some(launch) => watcher::before_launch(capture, &launch, data.correlation),
+                None => before(capture, call, data),
             }
         }
     });
@@ -150,38 +170,47 @@ unsafe extern "C" fn on_call(_: *mut c_void, domain: u32, id: u32, data: *const 
 
 /// # Safety
 /// `data` belongs to `call`.
-unsafe fn before(capture: &'static Capture, call: Call, data: &CallbackData) -> Result<()> {
-    // SAFETY: each call is read with its own layout; the others start with a handle or an address.
+unsafe fn launch_in(call: Call, data: &CallbackData) -> Option<LaunchCall> {
+    // SAFETY: each call is read with its own layout.
     unsafe {
-        let launch = match call {
+        match call {
             Call::Launch => LaunchCall::plain(data.parameters),
             Call::LaunchCooperative => LaunchCall::cooperative(data.parameters),
             Call::LaunchEx => LaunchCall::extended(data.parameters),
-            Call::Unload => return capture.watcher.with(|state| state.unload(word(data, 0) as Handle)),
-            Call::Free => return capture.watcher.with(|state| state.allocations.remove(word(data, 0), 1)),
-            Call::Unmap => {
-                return capture.watcher.with(|state| state.allocations.unmap(word(data, 0), word(data, 1)));
-            }
-            Call::BeginGraph => return capture.watcher.with(|state| state.open_graphs += 1),
-            Call::InstantiateGraph => return graphs::before_build(capture, word(data, 1) as Handle, None),
+            _ => None,
+        }
+    }
+}
+
+/// # Safety
+/// `data` belongs to `call`.
+unsafe fn before(capture: &'static Capture, call: Call, data: &CallbackData) -> Result<()> {
+    let (watcher, driver) = (&capture.watcher, &capture.driver);
+    let free = |address| watcher.with(|state| state.allocations.remove(address, 1));
+    // SAFETY: the word positions are those of each call's parameters.
+    unsafe {
+        match call {
+            Call::Unload => watcher.with(|state| state.unload(word(data, 0) as Handle)),
+            Call::Free => free(word(data, 0)),
+            Call::FreeHost => free(driver.device_address_of(word(data, 0)).unwrap_or(word(data, 0))),
+            // In a graph, it happens when the graph is launched.
+            Call::FreeInStream if !driver.is_capturing(word(data, 1) as Handle) => free(word(data, 0)),
+            Call::Unmap => watcher.with(|state| state.allocations.unmap(word(data, 0), word(data, 1))),
+            Call::BeginGraph => watcher.with(|state| state.open_graphs += 1),
+            Call::InstantiateGraph => graphs::before_build(capture, word(data, 1) as Handle, None),
             Call::UpdateGraph => {
-                return graphs::before_build(capture, word(data, 1) as Handle, Some(word(data, 0) as Handle));
+                graphs::before_build(capture, word(data, 1) as Handle, Some(word(data, 0) as Handle))
             }
-            Call::DestroyGraph => {
-                return capture.watcher.with(|state| state.graphs.forget(word(data, 0) as Handle));
-            }
-            Call::LaunchGraph => return watcher::before_graph_launch(capture, word(data, 0) as Handle),
-            Call::Write | Call::Copy(_) => return capture.watcher.with(|_| ()),
+            Call::DestroyGraph => watcher.with(|state| state.graphs.forget(word(data, 0) as Handle)),
+            Call::LaunchGraph => watcher::before_graph_launch(capture, word(data, 0) as Handle),
+            Call::Write | Call::Copy(_) => watcher.with(|_| ()),
             Call::DestroyContext => {
-                capture.watcher.with(|state| {
-                    state.forget_functions();
-                    state.graphs = Default::default();
-                })?;
-                return if capture.is_timing() { activity::flush(&capture.cupti) } else { Ok(()) };
+                watcher.with(State::forget_context)?;
+                if capture.is_timing() { activity::flush(&capture.cupti) } else { Ok(()) }
             }
-            _ => return Ok(()),
-        };
-        launch.map_or(Ok(()), |launch| watcher::before_launch(capture, &launch, data.correlation))
+            Call::ReleasePrimaryContext if capture.is_timing() => activity::flush_finished(&capture.cupti),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -195,8 +224,15 @@ unsafe fn after(capture: &'static Capture, call: Call, data: &CallbackData, succ
         let result = |index| *(word(data, index) as *const u64);
         let image = |from_file| Image::handed_to_driver(word(data, 1) as *const u8, from_file);
         match call {
-            Call::Launch | Call::LaunchCooperative | Call::LaunchEx | Call::LaunchGraph => {
-                watcher::after_launch(capture, succeeded, call != Call::LaunchGraph)
+            Call::Launch | Call::LaunchCooperative | Call::LaunchEx => {
+                watcher::after_launch(capture, succeeded, true)
+            }
+            Call::LaunchGraph => {
+                watcher::after_launch(capture, succeeded, false)?;
+                if !succeeded {
+                    return Ok(());
+                }
+                watcher.with(|state| graphs::note_memory(state, word(data, 0) as Handle))
             }
             Call::InstantiateGraph => graphs::after_build(capture, succeeded.then(|| result(0) as Handle)),
             Call::UpdateGraph => graphs::after_build(capture, succeeded.then(|| word(data, 0) as Handle)),
@@ -213,12 +249,22 @@ unsafe fn after(capture: &'static Capture, call: Call, data: &CallbackData, succ
                 watcher.with(|state| state.modules.add_library(result(0) as Handle, image(from_file)))
             }
             Call::Allocate => watcher.with(|state| state.allocations.add(result(0), word(data, 1))),
-            // Memory that belongs to a graph exists only for a part of the graph's run.
-            Call::AllocateInStream => watcher.with(|state| {
-                if state.open_graphs == 0 {
-                    state.allocations.add(result(0), word(data, 1));
-                }
-            }),
+            // Write-combined memory has another address on the device.
+            Call::AllocateHost => {
+                let address = capture.driver.device_address_of(result(0)).unwrap_or(result(0));
+                watcher.with(|state| state.allocations.add(address, word(data, 1)))
+            }
+            // In a graph, it happens when the graph is launched.
+            Call::AllocateInStream { stream }
+                if !capture.driver.is_capturing(word(data, stream) as Handle) =>
+            {
+                watcher.with(|state| state.allocations.add(result(0), word(data, 1)))
+            }
+            Call::ReleasePrimaryContext
+                if !capture.driver.has_primary_context(*data.parameters.cast::<c_int>()) =>
+            {
+                watcher.with(State::forget_context)
+            }
             Call::RegisterHost => match capture.driver.device_address_of(word(data, 0)) {
                 Ok(address) => watcher.with(|state| state.allocations.add(address, word(data, 1))),
                 Err(_) => Ok(()),
@@ -261,7 +307,7 @@ mod tests {
     #[test]
     fn agrees_with_the_headers() {
         /// The parameters that `before` and `after` read, which must be each call's first words.
-        const READ: [(&str, &str); 31] = [
+        const READ: [(&str, &str); 33] = [
             ("cuModuleLoad", "module fname"),
             ("cuModuleLoadData", "module image"),
             ("cuModuleLoadDataEx", "module image"),
@@ -285,14 +331,16 @@ mod tests {
             ("cuMemAllocManaged", "dptr bytesize"),
             ("cuMemAllocHost_v2", "pp bytesize"),
             ("cuMemHostAlloc", "pp bytesize"),
-            ("cuMemAllocAsync", "dptr bytesize"),
-            ("cuMemAllocFromPoolAsync", "dptr bytesize"),
+            ("cuMemAllocAsync", "dptr bytesize hStream"),
+            ("cuMemAllocFromPoolAsync", "dptr bytesize pool hStream"),
             ("cuMemHostRegister_v2", "p bytesize"),
             ("cuMemAllocPitch_v2", "dptr pPitch WidthInBytes Height"),
             ("cuMemMap", "ptr size"),
             ("cuMemUnmap", "ptr size"),
             ("cuMemFree_v2", "dptr"),
-            ("cuMemFreeAsync", "dptr"),
+            ("cuMemFreeAsync", "dptr hStream"),
+            ("cuMemFreeHost", "p"),
+            ("cuMemHostUnregister", "p"),
         ];
         let plan = Plan { is_recording: true, ..Plan::default() };
         let mut claims = vec![format!("CUPTI_DRIVER_TRACE_CBID_SIZE <= {CALLBACK_IDS}")];
@@ -306,6 +354,27 @@ mod tests {
         let Some(Call::UpdateNode { offset }) = call_named("cuGraphExecNodeSetParams", &plan) else {
             panic!()
         };
-        assert_all(&[claims, values!("offsetof(CUgraphNodeParams, kernel)" = offset)]);
+        assert_all(&[
+            claims,
+            values!(
+                "offsetof(CUgraphNodeParams, kernel)" = offset,
+                "sizeof(cuDevicePrimaryCtxRelease_v2_params)" = size_of::<c_int>()
+            ),
+        ]);
+    }
+
+    #[test]
+    fn every_call_that_begins_or_ends_a_stream_capture_is_watched() {
+        let newest = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.toolkit/newer/nvidia/cu13/include/cuda.h");
+        let header = std::fs::read_to_string(newest).expect("`make test` installs it");
+        let names = header.split("CUDAAPI ").skip(1).filter_map(|rest| rest.split('(').next());
+        let mut count = 0;
+        for name in names.filter(|name| name.to_lowercase().contains("capture")) {
+            for (word, call) in [("Begin", Call::BeginGraph), ("End", Call::EndGraph)] {
+                assert_eq!(name.contains(word), call_named(name, &Plan::default()) == Some(call), "{name}");
+                count += usize::from(name.contains(word));
+            }
+        }
+        assert!(count >= 6);
     }
 }

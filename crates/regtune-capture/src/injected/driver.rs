@@ -1,6 +1,7 @@
 //! The driver calls that capturing makes, as declared in `cuda.h`.
 
 use super::Result;
+use super::context::Contexts;
 use super::system::{Library, function_table, text};
 use crate::records::Device;
 use std::ffi::{CString, c_char, c_int, c_void};
@@ -44,9 +45,13 @@ pub enum FunctionAttribute {
     LocalBytes = 3,
     Registers = 4,
     PreferredCarveout = 9,
+    ClusterWidth = 11,
+    ClusterHeight = 12,
+    ClusterDepth = 13,
 }
 
-const LIMIT_STACK_SIZE: c_int = 0;
+pub const LIMIT_STACK_SIZE: c_int = 0;
+const DEVICE_MULTIPROCESSORS: c_int = 16;
 const DEVICE_CAPABILITY_MAJOR: c_int = 75;
 const DEVICE_CAPABILITY_MINOR: c_int = 76;
 const POINTER_MEMORY_TYPE: c_int = 2;
@@ -72,6 +77,7 @@ pub struct Pinned {
 
 pub struct Driver {
     pub library: Library,
+    pub contexts: Contexts,
     api: Functions,
     recent: Option<Since12_5>,
 }
@@ -90,10 +96,12 @@ pub(super) use query;
 impl Driver {
     pub fn load() -> Result<Self> {
         let library = Library::open(c"libcuda.so.1")?;
-        let api = Functions::bind(&library).map_err(|missing| {
+        let too_old = |missing| {
             format!("the NVIDIA driver is too old ({missing}). Install driver 550 (CUDA 12.4) or later")
-        })?;
-        Ok(Self { api, recent: Since12_5::bind(&library).ok(), library })
+        };
+        let (api, contexts) =
+            (Functions::bind(&library).map_err(too_old)?, Contexts::load(&library).map_err(too_old)?);
+        Ok(Self { api, contexts, recent: Since12_5::bind(&library).ok(), library })
     }
 
     pub fn check(&self, call: &str, status: u32) -> Result<()> {
@@ -125,8 +133,13 @@ impl Driver {
         self.check("cuLaunchHostFunc", unsafe { (self.api.cuLaunchHostFunc)(stream, function, argument) })
     }
 
-    pub fn stack_limit(&self) -> Result<usize> {
-        query!(self, self.api, cuCtxGetLimit(LIMIT_STACK_SIZE))
+    pub fn limit(&self, limit: c_int) -> Result<usize> {
+        query!(self, self.api, cuCtxGetLimit(limit))
+    }
+
+    pub fn multiprocessors(&self) -> Result<u32> {
+        let device = self.current_device()?;
+        query!(self, self.api, cuDeviceGetAttribute(DEVICE_MULTIPROCESSORS, device)).map(|count| count as u32)
     }
 
     pub fn current_device(&self) -> Result<c_int> {
@@ -172,6 +185,13 @@ impl Driver {
 
     pub fn function_attribute(&self, function: Handle, attribute: FunctionAttribute) -> Result<c_int> {
         query!(self, self.api, cuFuncGetAttribute(attribute as c_int, function))
+    }
+
+    /// The cluster that the function's source, or `cuFuncSetAttribute`, requires.
+    pub fn required_cluster(&self, function: Handle) -> Option<[u32; 3]> {
+        use FunctionAttribute::{ClusterDepth, ClusterHeight, ClusterWidth};
+        let side = |attribute| self.function_attribute(function, attribute).unwrap_or(0) as u32;
+        Some([ClusterWidth, ClusterHeight, ClusterDepth].map(side)).filter(|sides| !sides.contains(&0))
     }
 
     /// The offset and size of each parameter. The driver marks the end of the list with an error.
@@ -249,7 +269,7 @@ mod tests {
 
     #[test]
     fn agrees_with_the_headers() {
-        use FunctionAttribute::{LocalBytes, PreferredCarveout, Registers, SharedBytes};
+        use FunctionAttribute::*;
         assert_all(&[
             Functions::signatures(),
             since(12_050, Since12_5::signatures()),
@@ -258,6 +278,10 @@ mod tests {
                 "CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES" = LocalBytes as u32,
                 "CU_FUNC_ATTRIBUTE_NUM_REGS" = Registers as u32,
                 "CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT" = PreferredCarveout as u32,
+                "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH" = ClusterWidth as u32,
+                "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT" = ClusterHeight as u32,
+                "CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH" = ClusterDepth as u32,
+                "CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT" = DEVICE_MULTIPROCESSORS,
                 "CU_LIMIT_STACK_SIZE" = LIMIT_STACK_SIZE,
                 "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR" = DEVICE_CAPABILITY_MAJOR,
                 "CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR" = DEVICE_CAPABILITY_MINOR,

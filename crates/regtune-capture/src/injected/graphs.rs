@@ -1,6 +1,7 @@
 //! Follows CUDA graphs: names their kernels in the first run, and records targets inside them in the second.
 
 use super::driver::{Driver, Handle};
+use super::graph_memory::GraphMemory;
 use super::launch::{LaunchCall, NODE_ATTRIBUTES, NodeParameters, note_attribute};
 use super::pause::{self, Pause};
 use super::recorder::{self, Draft, Subject};
@@ -26,12 +27,15 @@ const NODE_KERNEL: u32 = 0;
 const NODE_CHILD_GRAPH: u32 = 4;
 /// A wait for an event or a semaphore, and a batch of memory operations.
 const NODES_THAT_WAIT: [u32; 3] = [6, 9, 12];
-/// The driver removes no node from a graph that has one of these.
-const NODES_THAT_ALLOCATE: [u32; 2] = [10, 11];
+/// The driver removes no node from a graph that has one of these two.
+pub const NODE_ALLOCATE: u32 = 10;
+pub const NODE_FREE: u32 = 11;
 
 #[derive(Default)]
 pub struct Graphs {
     executables: HashMap<Handle, Vec<(Pause, Watched)>>,
+    /// By executable.
+    memory: HashMap<Handle, GraphMemory>,
     /// By target and GPU.
     pauses: HashMap<(usize, c_int), Pause>,
 }
@@ -47,8 +51,13 @@ struct Watched {
     subject: Subject,
 }
 
-/// What is watched in a graph, and the nodes that were added for it.
-type Building = (Vec<(Pause, Watched)>, Vec<Handle>);
+/// What was found in a graph that is about to be instantiated.
+#[derive(Default)]
+struct Building {
+    watched: Vec<(Pause, Watched)>,
+    added_nodes: Vec<Handle>,
+    memory: GraphMemory,
+}
 
 thread_local! {
     /// During a call that instantiates or updates.
@@ -65,6 +74,7 @@ impl Graphs {
 
     pub fn forget(&mut self, executable: Handle) {
         self.executables.remove(&executable);
+        self.memory.remove(&executable);
     }
 }
 
@@ -85,7 +95,7 @@ pub fn before_build(capture: &'static Capture, graph: Handle, updated: Option<Ha
         waiting.extend(
             (NODES_THAT_WAIT.contains(&kind) || function.is_some_and(|own| own.communicates)).then_some(node),
         );
-        allocates |= NODES_THAT_ALLOCATE.contains(&kind);
+        allocates |= [NODE_ALLOCATE, NODE_FREE].contains(&kind);
         subjects.push(launch.map(|launch| subject(capture, &mut state, &launch)).transpose()?.flatten());
     }
     let positions_of = |target| -> Vec<usize> {
@@ -131,17 +141,30 @@ pub fn before_build(capture: &'static Capture, graph: Handle, updated: Option<Ha
             Err(reason) => recorder::miss(capture, target, reason)?,
         }
     }
-    BUILDING.set((surrounded, nodes.split_off(own_nodes)));
+    let added_nodes = nodes.split_off(own_nodes);
+    let typed = nodes.iter().filter(|_| allocates).filter_map(|&node| Some((node, type_of(&api, node)?)));
+    let memory = GraphMemory::of(&capture.driver.library, typed)?;
+    BUILDING.set(Building { watched: surrounded, added_nodes, memory });
     Ok(())
 }
 
 /// Gives the program its graph back as it was. The executable keeps the pauses.
 pub fn after_build(capture: &Capture, executable: Option<Handle>) -> Result<()> {
-    let (watched, added) = BUILDING.take();
-    if !added.is_empty() {
-        pause::remove_nodes(&capture.driver, &added)?;
+    let Building { watched, added_nodes, memory } = BUILDING.take();
+    if !added_nodes.is_empty() {
+        pause::remove_nodes(&capture.driver, &added_nodes)?;
     }
-    capture.watcher.with(|state| state.graphs.executables.extend(executable.map(|own| (own, watched))))
+    let Some(executable) = executable else { return Ok(()) };
+    capture.watcher.with(|state| {
+        state.graphs.executables.insert(executable, watched);
+        state.graphs.memory.insert(executable, memory);
+    })
+}
+
+pub fn note_memory(state: &mut State, launched: Handle) {
+    if let Some(memory) = state.graphs.memory.get(&launched) {
+        memory.apply_to(&mut state.allocations);
+    }
 }
 
 /// `launch` is read only if the node is watched, and so is known to be a kernel.
@@ -299,8 +322,8 @@ mod tests {
                 "CU_GRAPH_NODE_TYPE_WAIT_EVENT" = NODES_THAT_WAIT[0],
                 "CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT" = NODES_THAT_WAIT[1],
                 "CU_GRAPH_NODE_TYPE_BATCH_MEM_OP" = NODES_THAT_WAIT[2],
-                "CU_GRAPH_NODE_TYPE_MEM_ALLOC" = NODES_THAT_ALLOCATE[0],
-                "CU_GRAPH_NODE_TYPE_MEM_FREE" = NODES_THAT_ALLOCATE[1],
+                "CU_GRAPH_NODE_TYPE_MEM_ALLOC" = NODE_ALLOCATE,
+                "CU_GRAPH_NODE_TYPE_MEM_FREE" = NODE_FREE,
             ),
         ]);
     }

@@ -2,7 +2,7 @@
 
 use super::Result;
 use super::driver::Handle;
-use crate::records::{Attributes, Shape};
+use crate::records::{Attributes, Shape, Window};
 use std::ffi::c_void;
 use std::{ptr, slice};
 
@@ -13,7 +13,7 @@ struct Parameters {
     grid: [u32; 3],
     block: [u32; 3],
     dynamic_shared_bytes: u32,
-    _stream: Handle,
+    stream: Handle,
     arguments: *const *const u8,
 }
 
@@ -59,7 +59,7 @@ struct Config {
     grid: [u32; 3],
     block: [u32; 3],
     dynamic_shared_bytes: u32,
-    _stream: Handle,
+    stream: Handle,
     attributes: *const Attribute,
     attribute_count: u32,
 }
@@ -72,14 +72,28 @@ struct Attribute {
     value: [u32; 16],
 }
 
+pub const ATTRIBUTE_ACCESS_WINDOW: u32 = 1;
 const ATTRIBUTE_COOPERATIVE: u32 = 2;
 const ATTRIBUTE_CLUSTER_DIMENSION: u32 = 4;
 const ATTRIBUTE_PREFERRED_CARVEOUT: u32 = 14;
 /// Those that a graph's node has only where they were set.
-pub const NODE_ATTRIBUTES: [u32; 2] = [ATTRIBUTE_COOPERATIVE, ATTRIBUTE_CLUSTER_DIMENSION];
+pub const NODE_ATTRIBUTES: [u32; 3] =
+    [ATTRIBUTE_ACCESS_WINDOW, ATTRIBUTE_COOPERATIVE, ATTRIBUTE_CLUSTER_DIMENSION];
 
 pub fn note_attribute(attributes: &mut Attributes, id: u32, value: &[u32; 16]) {
     match id {
+        ATTRIBUTE_ACCESS_WINDOW => {
+            let wide = |at: usize| u64::from(value[at]) | u64::from(value[at + 1]) << 32;
+            let window = Window {
+                address: wide(0),
+                bytes: wide(2),
+                hit_ratio_bits: value[4],
+                hit_property: value[5],
+                miss_property: value[6],
+                persisting_bytes: 0,
+            };
+            attributes.window = Some(window).filter(|own| own.bytes > 0)
+        }
         ATTRIBUTE_COOPERATIVE => attributes.cooperative = value[0] != 0,
         ATTRIBUTE_CLUSTER_DIMENSION => {
             attributes.cluster = Some([value[0], value[1], value[2]]).filter(|sides| !sides.contains(&0))
@@ -98,6 +112,7 @@ const EXTRA_BUFFER_SIZE: usize = 2;
 /// A launch that the program is making. Its pointers are valid during the callback only.
 pub struct LaunchCall {
     pub handle: Handle,
+    pub stream: Handle,
     pub shape: Shape,
     pub attributes: Attributes,
     arguments: *const *const u8,
@@ -109,11 +124,12 @@ impl LaunchCall {
     /// `parameters` are those of `cuLaunchCooperativeKernel`, or start like them.
     pub unsafe fn cooperative(parameters: *const c_void) -> Option<Self> {
         // SAFETY: the caller's promise.
-        let &Parameters { function, grid, block, dynamic_shared_bytes, arguments, .. } =
+        let &Parameters { function, grid, block, dynamic_shared_bytes, stream, arguments } =
             unsafe { parameters.cast::<Parameters>().as_ref()? };
         let attributes = Attributes { cooperative: true, ..Attributes::default() };
         Some(Self {
             handle: function,
+            stream,
             shape: Shape { grid, block, dynamic_shared_bytes },
             attributes,
             arguments,
@@ -149,7 +165,14 @@ impl LaunchCall {
             block: config.block,
             dynamic_shared_bytes: config.dynamic_shared_bytes,
         };
-        Some(Self { handle: call.function, shape, attributes, arguments: call.arguments, extra: call.extra })
+        Some(Self {
+            handle: call.function,
+            stream: config.stream,
+            shape,
+            attributes,
+            arguments: call.arguments,
+            extra: call.extra,
+        })
     }
 
     /// # Safety
@@ -159,6 +182,7 @@ impl LaunchCall {
             node;
         Self {
             handle: if function == 0 { kernel } else { function },
+            stream: 0,
             shape: Shape { grid, block, dynamic_shared_bytes },
             attributes: Attributes::default(),
             arguments,
@@ -206,10 +230,11 @@ mod tests {
     fn agrees_with_the_headers() {
         assert_all(&[
             offsets!(Parameters = "cuLaunchCooperativeKernel_params": function = "f", grid = "gridDimX",
-                block = "blockDimX", dynamic_shared_bytes = "sharedMemBytes", arguments = "kernelParams"),
+                block = "blockDimX", dynamic_shared_bytes = "sharedMemBytes", stream = "hStream",
+                arguments = "kernelParams"),
             offsets!(PlainParameters = "cuLaunchKernel_params": common.function = "f", common.grid = "gridDimX",
                 common.block = "blockDimX", common.dynamic_shared_bytes = "sharedMemBytes",
-                common.arguments = "kernelParams", extra = "extra"),
+                common.stream = "hStream", common.arguments = "kernelParams", extra = "extra"),
             offsets!(ExtendedParameters = "cuLaunchKernelEx_params": config = "config", function = "f",
                 arguments = "kernelParams", extra = "extra"),
             offsets!(NodeParameters = "CUDA_KERNEL_NODE_PARAMS_v2": function = "func", grid = "gridDimX",
@@ -219,10 +244,16 @@ mod tests {
                 block = "blockDimX", dynamic_shared_bytes = "sharedMemBytes", arguments = "kernelParams",
                 extra = "extra", kernel = "kern"),
             offsets!(Config = "CUlaunchConfig": grid = "gridDimX", block = "blockDimX",
-                dynamic_shared_bytes = "sharedMemBytes", attributes = "attrs", attribute_count = "numAttrs"),
+                dynamic_shared_bytes = "sharedMemBytes", stream = "hStream", attributes = "attrs",
+                attribute_count = "numAttrs"),
             offsets!(Attribute = "CUlaunchAttribute": id = "id", value = "value"),
             values!(
                 "sizeof(CUlaunchAttribute)" = size_of::<Attribute>(),
+                "CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW" = ATTRIBUTE_ACCESS_WINDOW,
+                "offsetof(CUaccessPolicyWindow, num_bytes)" = 8,
+                "offsetof(CUaccessPolicyWindow, hitRatio)" = 16,
+                "offsetof(CUaccessPolicyWindow, hitProp)" = 20,
+                "offsetof(CUaccessPolicyWindow, missProp)" = 24,
                 "CU_LAUNCH_ATTRIBUTE_COOPERATIVE" = ATTRIBUTE_COOPERATIVE,
                 "CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION" = ATTRIBUTE_CLUSTER_DIMENSION,
                 "CU_LAUNCH_PARAM_END_AS_INT" = EXTRA_END,

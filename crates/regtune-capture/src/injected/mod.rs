@@ -5,8 +5,10 @@ mod arguments;
 mod build;
 mod calls;
 mod chunks;
+mod context;
 mod cupti;
 mod driver;
+mod graph_memory;
 mod graphs;
 #[cfg(test)]
 mod headers;

@@ -4,7 +4,7 @@
 //! cannot be written costs all, and is an error.
 
 use super::chunks::ChunkFile;
-use super::driver::{FunctionAttribute, Handle, Home, Pinned};
+use super::driver::{FunctionAttribute, Handle, Home, LIMIT_STACK_SIZE, Pinned};
 use super::journal::cannot_write;
 use super::reach::Reach;
 use super::watcher::State;
@@ -73,7 +73,9 @@ fn describe(capture: &'static Capture, subject: Subject, state: &State) -> Resul
     driver.synchronize()?;
     let (function, arguments, mut attributes) =
         (driver.function_of(subject.handle), subject.arguments?, subject.attributes);
-    attributes.stack_limit_bytes = driver.stack_limit()? as u64;
+    attributes.stack_limit_bytes = driver.limit(LIMIT_STACK_SIZE)? as u64;
+    attributes.cluster = attributes.cluster.or_else(|| driver.required_cluster(function));
+    driver.note_context(&mut attributes)?;
     // The function's preference is -1 when it has none.
     let preferred =
         u32::try_from(driver.function_attribute(function, FunctionAttribute::PreferredCarveout)?).ok();

@@ -97,8 +97,14 @@ impl State {
     }
 
     /// The driver reuses the handles of code that is gone.
-    pub fn forget_functions(&mut self) {
+    fn forget_functions(&mut self) {
         self.functions.clear();
+    }
+
+    /// A context has gone, and its code and graphs with it.
+    pub fn forget_context(&mut self) {
+        self.forget_functions();
+        self.graphs = Graphs::default();
     }
 
     /// None for a handle that is no function; the driver will refuse its launch.
@@ -204,8 +210,9 @@ pub fn before_launch(capture: &'static Capture, launch: &LaunchCall, correlation
         }
     }
     if let Some(target) = target.filter(|&target| state.is_due(capture, target, 1)) {
-        let subject =
-            Subject { target, handle: launch.handle, arguments, attributes: launch.attributes.clone() };
+        let mut attributes = launch.attributes.clone();
+        capture.driver.note_window_of(launch.stream, &mut attributes);
+        let subject = Subject { target, handle: launch.handle, arguments, attributes };
         if let Some(mut draft) = recorder::draft(capture, subject, state)? {
             state.recorder.take_before(capture, &mut draft, &recorder::direct(capture))?;
             UNDER_WAY.set(Some((guard, UnderWay::Kernel(Box::new(draft)))));

@@ -130,6 +130,24 @@ pub struct Recording {
     /// The size of the allocations that were left out, because nothing points to them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub omitted_bytes: u64,
+    /// The SMs of a green context, which has only a part of the GPU.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub multiprocessors: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub window: Option<AccessWindow>,
+}
+
+/// Memory that the L2 cache keeps, or drops, before other memory: `CUaccessPolicyWindow`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AccessWindow {
+    pub address: u64,
+    pub bytes: u64,
+    pub hit_ratio: f32,
+    /// This and the next are a `CUaccessProperty`.
+    pub hit_property: u32,
+    pub miss_property: u32,
+    /// How much of the cache is set aside for such memory.
+    pub persisting_bytes: u64,
 }
 
 /// A texture or surface object, in the terms of `cuda.h`.

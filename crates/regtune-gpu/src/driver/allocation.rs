@@ -1,6 +1,6 @@
 //! Memory on the device, and copies to and from it.
 
-use super::{call, release};
+use super::{call, current_device, release};
 use crate::Result;
 use cudarc::driver::sys;
 use std::ops::Range;
@@ -145,11 +145,10 @@ impl Mapping {
     pub const UNIT: u64 = 2 << 20;
 
     pub fn new(range: Range<u64>, in_host: bool) -> Result<Self> {
-        let (bytes, mut handle, mut device) = ((range.end - range.start) as usize, 0, 0);
+        let (bytes, mut handle, device) = ((range.end - range.start) as usize, 0, current_device()?);
         // SAFETY: zero is a valid value for every field of both structs, and the results point to
         // locals. The mapping keeps the memory alive after its handle is released.
         unsafe {
-            call!(cuCtxGetDevice(&mut device))?;
             let mut properties: sys::CUmemAllocationProp = mem::zeroed();
             properties.type_ = sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED;
             let location =

@@ -1,11 +1,13 @@
 //! Owning handles over the raw driver API. All of this crate's `unsafe` is under here.
 
 mod allocation;
+mod conditions;
 mod module;
 mod stream;
 mod texture;
 
 pub use allocation::{DeviceMemory, HostFlag, Mapping, Pinned, Reservation, copy, download, upload, zero};
+pub use conditions::{Partition, PersistingCache};
 pub use module::{Function, LaunchShape, Module};
 pub use stream::{Event, wait};
 pub use texture::{CudaArray, TextureObject};
@@ -138,9 +140,7 @@ pub struct Capacity {
 
 /// Of the current context's GPU.
 pub fn capacity() -> Result<Capacity> {
-    let mut device = 0;
-    // SAFETY: the result points to a local.
-    unsafe { call!(cuCtxGetDevice(&mut device))? };
+    let device = current_device()?;
     Ok(Capacity {
         warps: attribute(device, CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)?
             / WARP_SIZE,
@@ -153,6 +153,12 @@ pub fn capacity() -> Result<Capacity> {
             CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR,
         )?,
     })
+}
+
+fn current_device() -> Result<sys::CUdevice> {
+    let mut device = 0;
+    // SAFETY: the result points to a local.
+    unsafe { call!(cuCtxGetDevice(&mut device)) }.map(|()| device)
 }
 
 fn attribute(device: sys::CUdevice, attribute: CUdevice_attribute) -> Result<u32> {

@@ -1,9 +1,10 @@
 //! Loaded code, and launches of it.
 
-use super::{call, release};
+use super::{call, conditions, release};
 use crate::{Error, Result};
 use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUlaunchAttributeID as LaunchAttribute};
 use regtune_core::hardware::shape::Dim3;
+use regtune_core::measure::capture::AccessWindow;
 use std::ffi::{CString, c_void};
 use std::rc::Rc;
 use std::{mem, ptr};
@@ -23,6 +24,7 @@ pub struct LaunchShape {
     pub dynamic_shared_bytes: u32,
     pub cooperative: bool,
     pub cluster: Option<Dim3>,
+    pub window: Option<AccessWindow>,
 }
 
 impl LaunchShape {
@@ -33,6 +35,7 @@ impl LaunchShape {
             dynamic_shared_bytes: 0,
             cooperative: false,
             cluster: None,
+            window: None,
         }
     }
 }
@@ -142,6 +145,11 @@ impl Function {
         if let Some(Dim3 { x, y, z }) = shape.cluster {
             attributes.push(attribute(LaunchAttribute::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, &|value| {
                 (value.clusterDim.x, value.clusterDim.y, value.clusterDim.z) = (x, y, z);
+            }));
+        }
+        if let Some(window) = &shape.window {
+            attributes.push(attribute(LaunchAttribute::CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, &|value| {
+                value.accessPolicyWindow = conditions::access_policy(window)
             }));
         }
         let config = sys::CUlaunchConfig {

@@ -43,6 +43,10 @@ fn ranks_kernels_and_records_a_warm_launch_of_the_hot_one() {
         (&recording["arguments"][1], &recording["cluster"]),
         (&json!([3, 0, 0, 0]), &json!([2, 1, 1]))
     );
+    assert_eq!(
+        recording["window"],
+        json!({ "address": 0x7f00_0000_1000_u64, "bytes": 4096, "hit_ratio": 0.5, "hit_property": 2, "miss_property": 1, "persisting_bytes": 0 })
+    );
     let [data, variable] = &recording["buffers"].as_array().unwrap()[..] else { panic!("{recording:#}") };
     let memory = fs::read(workspace.path("saved/memory-0.bin")).unwrap();
     let first_byte = |chunk: &Value| memory[chunk["offset"].as_u64().unwrap() as usize];

@@ -2,6 +2,7 @@
 
 mod builds;
 mod capture;
+mod conditions;
 mod frameworks;
 mod generated;
 mod occupancy;

@@ -4,7 +4,9 @@ use super::targets::Wanted;
 use super::{Planned, events};
 use anyhow::{Context, Result, ensure};
 use regtune_capture::records::{self, Event, KernelName};
-use regtune_core::measure::capture::{Arguments, Array, Buffer, Chunk, Digest, Recording, Texture};
+use regtune_core::measure::capture::{
+    AccessWindow, Arguments, Array, Buffer, Chunk, Digest, Recording, Texture,
+};
 use regtune_core::measure::ranking::Representative;
 use std::collections::HashMap;
 use std::path::Path;
@@ -100,7 +102,16 @@ fn recording(
             .collect::<Option<_>>()
             .context("a texture's record is cut short")?,
         omitted_bytes: raw.omitted_bytes,
+        multiprocessors: raw.attributes.multiprocessors,
+        window: raw.attributes.window.map(window),
     })
+}
+
+fn window(raw: records::Window) -> AccessWindow {
+    let records::Window { address, bytes, hit_ratio_bits, hit_property, miss_property, persisting_bytes } =
+        raw;
+    let hit_ratio = f32::from_bits(hit_ratio_bits);
+    AccessWindow { address, bytes, hit_ratio, hit_property, miss_property, persisting_bytes }
 }
 
 fn buffer(raw: records::Buffer) -> Buffer {

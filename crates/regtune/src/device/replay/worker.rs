@@ -102,7 +102,7 @@ fn prepare<'a>(
     let original = replay.load(&image, &LaunchChange::default())?;
     match perturbed {
         Some(_) => replay.adopt_result(&original)?,
-        None => replay.poison_surfaces(&original)?,
+        None => replay.poison_untraced(&original)?,
     }
     if let Some(Checks::Passed(Oracle { outputs_reset: true, .. })) = known {
         replay.reset_outputs(&original)?;

@@ -10,7 +10,7 @@ use crate::tune::report::{
     VariantReport, Verdict, WITHOUT_SOURCE,
 };
 use regtune_core::code::names;
-use regtune_core::measure::capture::{Language, Manifest};
+use regtune_core::measure::capture::{Language, Manifest, Recording};
 use regtune_core::tuning::language::{pastes_in, spelled_in};
 use regtune_core::tuning::paste::pastes;
 use regtune_core::tuning::{Settings, Stage};
@@ -86,7 +86,23 @@ fn undecided(manifest: &Manifest, project: Option<&Project>, instance: &Instance
         let note = "CuPy was asked for PTX, which drops any --maxrregcount in its options. The verdict is against the kernel without one.";
         report.notes.push(note.into());
     }
+    report.notes.extend(instance.kernel.recordings.first().into_iter().flat_map(conditions));
     report
+}
+
+/// What the replay repeats of the program's surroundings, since the verdict holds only with them.
+fn conditions(recording: &Recording) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some(sms) = recording.multiprocessors {
+        notes.push(format!(
+            "It was timed on {}, as in the program's green context.",
+            count(sms as usize, "SM")
+        ));
+    }
+    if let Some(window) = recording.window {
+        notes.push(format!("It was timed with the program's L2 access window of {} bytes.", window.bytes));
+    }
+    notes
 }
 
 impl Evidence {

@@ -82,6 +82,17 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 }
 CUresult cuGetErrorName(CUresult, const char **name) { return give(name, "FAKE_ERROR"); }
 CUresult cuLaunchHostFunc(CUstream, CUhostFn function, void *argument) { return function(argument), CUDA_SUCCESS; }
+CUresult cuCtxGetCurrent(CUcontext *context) { return give(context, 0x200); }
+CUresult cuCtxPushCurrent(CUcontext) { abort(); }
+CUresult cuCtxPopCurrent(CUcontext *) { abort(); }
+CUresult cuCtxGetDevResource(CUcontext, CUdevResource *, CUdevResourceType) { return CUDA_ERROR_NOT_SUPPORTED; }
+CUresult cuDevicePrimaryCtxGetState(CUdevice, unsigned *, int *is_active) { return give(is_active, 1); }
+CUresult cuStreamGetCtx(CUstream, CUcontext *context) { return cuCtxGetCurrent(context); }
+CUresult cuStreamIsCapturing(CUstream, CUstreamCaptureStatus *status) { return give(status, CU_STREAM_CAPTURE_STATUS_NONE); }
+CUresult cuStreamGetAttribute(CUstream, CUstreamAttrID id, CUstreamAttrValue *value) {
+    value->accessPolicyWindow = {(void *)0x7f0000001000, 4096, 0.5f, CU_ACCESS_PROPERTY_PERSISTING, CU_ACCESS_PROPERTY_STREAMING};
+    return id == CU_STREAM_ATTRIBUTE_ACCESS_POLICY_WINDOW ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
 CUresult cuCtxSynchronize() { return CUDA_SUCCESS; }
 CUresult cuCtxGetDevice(CUdevice *device) { return give(device, 0); }
 CUresult cuCtxGetLimit(size_t *value, CUlimit limit) { return give(value, limit == CU_LIMIT_STACK_SIZE ? 1024 : 0); }

@@ -208,6 +208,8 @@ pub fn recording(grid: [u32; 3], block: [u32; 3], values: &[&[u8]]) -> Recording
         arguments: values.iter().map(|value| value.to_vec()).collect(),
         cooperative: false,
         cluster: None,
+        multiprocessors: None,
+        window: None,
         carveout_percent: None,
         stack_limit_bytes: 0,
         memory_file: 0,

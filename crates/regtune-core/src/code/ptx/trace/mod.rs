@@ -2,8 +2,12 @@
 //!
 //! A byte that is written and was not read first can be poisoned without changing the result. Each
 //! 16 bytes of a buffer have a 32-bit cell: bit N says that byte N was read first, and bit 16 + N
-//! that it was written. An access that is missed here (a bulk copy, say) can only lead to poison
-//! that changes the original's result, which the replay checks for.
+//! that it was written. A read that is missed here can only lead to poison that changes the
+//! original's result, which the replay checks for.
+
+mod bulk;
+
+pub use bulk::{TENSORS_BYTES, TENSORS_VARIABLE, stored_tensors};
 
 use super::facts::Body;
 use super::instruction::integer;
@@ -18,7 +22,7 @@ pub type Region = [u64; 3];
 
 pub const BYTES_PER_CELL: u64 = 16;
 
-const MARK: &str = include_str!("trace_mark.ptx");
+const MARK: &str = include_str!("mark.ptx");
 
 const READ: u32 = 0;
 const WRITE: u32 = 16;
@@ -36,7 +40,10 @@ pub enum Noting {
 /// wherever the original is.
 pub fn traced(module: &Module, functions: &[&Function], registers: u32, noting: Noting) -> String {
     let mut edits = Edits::of(module);
-    edits.declare(MARK);
+    let instructions = || functions.iter().flat_map(|function| module.instructions(function));
+    let stores_tensors = instructions().any(|own| bulk::stores_tensor(&own));
+    let has_bulk_access = instructions().any(|own| bulk::marks(&own).is_some());
+    edits.declare(&[MARK, if has_bulk_access { bulk::FUNCTIONS } else { "" }].concat());
     for entry in functions.iter().filter(|function| function.is_entry) {
         edits.set_bounds(entry, Bounds { max_registers: Some(registers), ..Bounds::default() });
         edits.remove_shared_spilling(entry);
@@ -44,7 +51,10 @@ pub fn traced(module: &Module, functions: &[&Function], registers: u32, noting: 
     for body in functions.iter().map(|function| Body::of(module, function)) {
         for (at, instruction) in body.instructions.iter().enumerate() {
             let marks = match noting {
-                Noting::ReadsAndWrites => access_marks(instruction),
+                // What is read through the read-only cache is not written at all. But the trial of a
+                // tensor must leave it alone.
+                Noting::ReadsAndWrites if instruction.has("nc") && !stores_tensors => None,
+                Noting::ReadsAndWrites => bulk::marks(instruction).or_else(|| access_marks(instruction)),
                 Noting::Floats => float_marks(&body, at),
             };
             if let Some(marks) = marks {
@@ -69,8 +79,7 @@ fn access_marks(instruction: &Instruction) -> Option<String> {
     let is_async_copy = instruction.name() == "cp" && instruction.has("global") && !instruction.has("bulk");
     let (bytes, shifts): (u32, &[u32]) = match instruction.name() {
         "cp" if is_async_copy => (integer(instruction.operands().get(2)?)?.try_into().ok()?, &[READ]),
-        // What is read through the read-only cache is not written at all.
-        _ if !instruction.may_access_global() || instruction.has("nc") => return None,
+        _ if !instruction.may_access_global() => return None,
         "ld" | "ldu" => (instruction.access_bytes()?, &[READ]),
         "st" => (instruction.access_bytes()?, &[WRITE]),
         _ => (instruction.access_bytes()?, &[READ, WRITE]),
@@ -84,11 +93,21 @@ fn access_marks(instruction: &Instruction) -> Option<String> {
 /// Sets the bits of `mask` for the bytes from `part` of an access on.
 fn mark(access: &Instruction, part: u32, mask: u32, shift: u32) -> Option<String> {
     let (base, offset) = access.addresses().last()?;
-    Some(format!(
+    let address = (base, offset.wrapping_add(part.into()));
+    Some(call_with_address(access, "regtune_mark", address, &format!("{mask}, {shift}")))
+}
+
+/// Calls `function` whenever `access` runs, with the address and then the other arguments.
+fn call_with_address(
+    access: &Instruction,
+    function: &str,
+    (base, offset): (&str, i64),
+    others: &str,
+) -> String {
+    format!(
         "{{ .reg .b64 regtune_address; mov.u64 regtune_address, {base}; \
          add.s64 regtune_address, regtune_address, {offset}; \
-         {guard} call regtune_mark, (regtune_address, {mask}, {shift}); }}\n",
-        offset = offset.wrapping_add(part.into()),
+         {guard} call {function}, (regtune_address, {others}); }}\n",
         guard = access.guard,
-    ))
+    )
 }
