@@ -127,7 +127,12 @@ impl<E: Experiments> Search<'_, E> {
         let leader = best(self.experiments, &self.results).cloned().unwrap_or_default();
         // Sums that stay in memory keep a loop from being staged, and from gaining by interleaving.
         let start = axes.iter().flatten().find(|own| own.uses(&Sums)).cloned().unwrap_or_default();
-        let bases = [start.clone(), start.overlaid(&leader.only(|edit| edit.choice.block().is_some()))];
+        let with_block = start.overlaid(&leader.only(|edit| edit.choice.block().is_some()));
+        // A rewritten loop may gain only once it is unrolled as the leader's is.
+        let with_edits = start.overlaid(
+            &leader.only(|edit| edit.lever.info().is_general && edit.lever.info().stage == Stage::Source),
+        );
+        let bases = [start.clone(), with_block, with_edits];
         let (restructurings, mut candidates) = (self.experiments.restructurings(&start), Vec::new());
         for base in &bases {
             let roomy = roomiest(&self.experiments.limits(base));
@@ -135,7 +140,7 @@ impl<E: Experiments> Search<'_, E> {
         }
         self.race(candidates, &[Settings::default()])?;
 
-        let without = bases.iter().filter_map(|own| self.results.get(own).copied()).fold(1.0, f64::max);
+        let without = bases[..2].iter().filter_map(|own| self.results.get(own).copied()).fold(1.0, f64::max);
         let seeds = self.seeds(without);
         self.descend(seeds.into_iter().map(|seed| Descent::from_seed(seed, axes, &leader)).collect())
     }

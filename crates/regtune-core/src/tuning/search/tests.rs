@@ -94,6 +94,17 @@ fn a_restructuring_gets_a_search_of_its_own_though_it_loses_at_first() {
 }
 
 #[test]
+fn a_restructuring_that_pays_only_with_the_leaders_edits_is_found() {
+    let found = restructured(&[
+        (&["restrict"], 1.5),
+        (&["staged"], 0.5),
+        (&["staged", "restrict"], 3.0),
+        (&["chunks"], 0.1),
+    ]);
+    assert_eq!(found, "__restrict__, rows staged 16 at a time");
+}
+
+#[test]
 fn a_block_that_lost_is_tried_again_with_a_second_restructuring() {
     let found = restructured(&[
         (&["block 512"], 0.7),

@@ -4,6 +4,7 @@ mod advice;
 mod building;
 mod evidence;
 mod forced;
+mod isolation;
 mod judge;
 mod main_launch;
 mod perturbed;

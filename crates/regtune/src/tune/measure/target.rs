@@ -1,5 +1,7 @@
 //! What is tuned as one: a kernel, or the recorded instances of a template, which share their source.
 
+use super::isolation;
+use crate::compile::project::CompiledSource;
 use crate::compile::variants::{Subject, Variant};
 use crate::device::gpu_turn::WorkClock;
 use crate::tune::instance::Instance;
@@ -8,6 +10,7 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use regtune_core::code::ptx::Bounds;
+use regtune_core::code::source::EditSet;
 use regtune_core::hardware::shape::Dim3;
 use regtune_core::tuning::levers::{Registers, SecondKernel, Sums};
 use regtune_core::tuning::rules::Rules;
@@ -49,6 +52,8 @@ pub struct AsIs<'a> {
     pub instance: &'a Instance<'a>,
     pub subject: Subject<'a>,
     pub variant: Variant,
+    /// Added to each variant's edits, so that it compiles sooner.
+    pub isolation: EditSet,
 }
 
 impl<'a> Target<'a> {
@@ -67,7 +72,12 @@ impl<'a> Target<'a> {
                 Ok(module) => subject.compile_as_is(&module)?,
                 Err(complaint) => Err(format!("a copy of its source does not compile: {complaint}")),
             };
-            Ok(variant.map(|variant| AsIs { instance, subject, variant }))
+            let variant = match variant {
+                Ok(variant) => variant,
+                Err(reason) => return Ok(Err(reason)),
+            };
+            let isolation = isolation::edits(instance, &subject, &variant)?;
+            Ok(Ok(AsIs { instance, subject, variant, isolation }))
         };
         let compiled: Result<Vec<AsIs>, String> = instances.par_iter().map(compile).collect::<Result<_>>()?;
         Ok(compiled.map(|instances| {
@@ -157,6 +167,15 @@ impl<'a> Target<'a> {
 }
 
 impl AsIs<'_> {
+    /// Its PTX with these edits. Other kernels may be empty in it.
+    pub fn module_with(&self, edits: EditSet) -> Result<CompiledSource> {
+        if edits == EditSet::default() {
+            return self.instance.module();
+        }
+        let isolated = EditSet::merged([edits.clone(), self.isolation.clone()]);
+        self.instance.module_with(&isolated.unwrap_or(edits))
+    }
+
     /// Whether it is the very code that the program has.
     pub fn is_reproduced(&self) -> bool {
         self.instance.unit.is_reproduced_by(&self.variant.cubin, &self.instance.kernel.name)
@@ -164,7 +183,7 @@ impl AsIs<'_> {
 }
 
 fn for_levers<'a>(tuner: &Tuner, device: &DeviceInfo, all: &[AsIs<'a>]) -> Kernel<'a> {
-    let AsIs { instance, subject, variant } = &all[0];
+    let AsIs { instance, subject, variant, .. } = &all[0];
     let Instance { origin, unit, kernel: recorded, .. } = instance;
     let module = origin.as_ref().map_or(&*unit.ptx, |origin| &origin.lined);
     let entry = module.function(&recorded.name).expect("its source was found through this entry");

@@ -93,7 +93,7 @@ impl<'a> Variants<'a> {
         }
         progress.inc_length((all.len() - compiled.len()) as u64);
         let compile_group = |(edits, plans): (EditSet, Vec<(usize, Plan)>)| {
-            let mut module = self.as_is.instance.module_with(&edits)?;
+            let mut module = self.as_is.module_with(edits)?;
             if module.as_ref().is_ok_and(|module| building::renames_function(self.target, self.as_is, module))
             {
                 module = Err("the name that its macros report for it would change".into());
