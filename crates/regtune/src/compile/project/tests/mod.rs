@@ -8,6 +8,7 @@ mod levers;
 mod resize;
 mod restructuring;
 mod rules;
+mod tracing;
 
 use super::*;
 use crate::system::sandbox::{self, Confinement, Guard, Places};
