@@ -5,8 +5,11 @@ use crate::driver::{
     self, DeviceInfo, DeviceMemory, Event, Function, HostFlag, LaunchShape, Module, Reservation,
 };
 use serde::{Deserialize, Serialize};
+use std::cell::OnceCell;
 use std::ops::Range;
 use std::time::Duration;
+
+const IDLE_SAMPLES: usize = 8;
 
 /// What the L2 cache holds when a sample starts.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +46,8 @@ pub struct Gpu {
     pub(crate) taken: Vec<Range<u64>>,
     released: HostFlag,
     events: [Event; 2],
+    /// What the events show with nothing between them.
+    idle_microseconds: OnceCell<f64>,
     eviction_buffer: DeviceMemory,
 }
 
@@ -80,6 +85,7 @@ impl Gpu {
             taken,
             released: HostFlag::new()?,
             events: [Event::new()?, Event::new()?],
+            idle_microseconds: OnceCell::new(),
             eviction_buffer,
         })
     }
@@ -109,6 +115,23 @@ impl Gpu {
         self.released.set(ticket);
         driver::wait(patience).and(queued)?;
         end.microseconds_since(start)
+    }
+
+    /// A time from [`Self::time`], less that of the events themselves. It matters to short kernels.
+    pub(crate) fn without_events(&self, microseconds: f64, patience: Duration) -> Result<f64> {
+        let idle = match self.idle_microseconds.get() {
+            Some(&known) => known,
+            None => {
+                // The least, since taking off too much would overstate a gain.
+                let mut least = f64::INFINITY;
+                for _ in 0..IDLE_SAMPLES {
+                    least = least.min(self.time(Cache::Warm, patience, || Ok(()))?);
+                }
+                *self.idle_microseconds.get_or_init(|| least)
+            }
+        };
+        // A coarse clock may show the same for a launch as for none.
+        Ok((microseconds - idle).max(microseconds / 2.0))
     }
 }
 

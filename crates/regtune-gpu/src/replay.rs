@@ -218,9 +218,11 @@ impl<'a> Replay<'a> {
         }
         let time =
             || self.gpu.time(cache, self.patience(), || code.function.launch(&code.shape, &code.arguments));
-        let Some(partition) = &self.partition else { return time() };
-        // The partition has a stream of its own.
-        driver::wait(self.patience())?;
-        partition.run(time)
+        let microseconds = match &self.partition {
+            // It has a stream of its own.
+            Some(partition) => driver::wait(self.patience()).and_then(|()| partition.run(time))?,
+            None => time()?,
+        };
+        self.gpu.without_events(microseconds, self.patience())
     }
 }

@@ -345,7 +345,7 @@ fn launch(variants: &Variants, recording: usize) -> Launch {
 fn failed_replay(error: &Error, recording: &Recording) -> String {
     let cause = match error {
         Error::Fault(_) => {
-            ". It may use memory of another GPU or process, of a graph, or of the host that is not page-locked"
+            ". It may use memory of another GPU or process, or of the host that is not page-locked"
         }
         Error::Hang(_) => ". It may wait for the host or for another kernel",
         _ => "",
