@@ -137,6 +137,7 @@ inline int find_range(size_t *start, size_t *bytes, const void *pointer) {
 #define __syncwarp() emulator::meet(__LINE__, 0)
 #define __activemask() emulator::meet(__LINE__, 0).mask
 #define __all_sync(mask, holds) emulator::all(__LINE__, holds)
+#define __isGlobal(address) true
 #define __shfl_sync(mask, value, lane) emulator::from_lane(__LINE__, value, lane)
 #define __shfl_down_sync(mask, value, by) \
     emulator::from_lane(__LINE__, value, (emulator::running - emulator::threads) % 32 + (by))

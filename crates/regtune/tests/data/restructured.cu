@@ -1,5 +1,5 @@
 #include "regtune_helpers.cuh"
-constexpr int DOTS_TILE = 16;  // values of a row that a warp fetches at once
+constexpr int DOTS_TILE = 16;  // values of a row that are fetched at once
 constexpr int DOTS_CELLS = 4;  // neighbouring cells along y: each thread does the work of this many
 
 // Does the work of CELLS cells side by side, from number `first` along y on.

@@ -1,9 +1,10 @@
 //! What a name may mean, by all the files of a translation unit together.
 
+use super::types::Declared;
 use super::{Definition, Kind, Local, Macro, Mention, SourceFile};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// Outside the project, only these are known to take their arguments by value.
 const BY_VALUE: &str = "if while for switch return sizeof assert dim3 int unsigned long size_t float double bool \
@@ -21,6 +22,8 @@ const DEEPEST_INCLUDE: usize = 8;
 pub struct Sources<'a> {
     pub files: &'a [Arc<SourceFile>],
     macros: HashMap<&'a str, Vec<&'a Macro>>,
+    /// Few rules need it.
+    declared: OnceLock<Declared>,
 }
 
 impl<'a> Sources<'a> {
@@ -29,7 +32,11 @@ impl<'a> Sources<'a> {
         for own in files.iter().flat_map(|file| file.macros()) {
             macros.entry(&own.name).or_default().push(own);
         }
-        Self { files, macros }
+        Self { files, macros, declared: OnceLock::new() }
+    }
+
+    pub(super) fn declared(&self) -> &Declared {
+        self.declared.get_or_init(|| Declared::of(self.files))
     }
 
     /// Its definitions, in all branches.

@@ -30,7 +30,10 @@ impl Lever for Chunks {
         };
         let mut sizes = SIZES.map(nearest_divisor).to_vec();
         sizes.retain(|&size| length.is_none_or(|length| size <= length));
-        restructuring::offer(&Self, kernel, base, restructuring::sizes_to_try(&Self, base, &sizes))
+        if !base.uses(&Self) {
+            sizes.truncate(1);
+        }
+        restructuring::offer(&Self, kernel, base, sizes.into_iter().map(Choice::Number))
     }
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {

@@ -38,12 +38,6 @@ pub fn offer(
     Offer::new(possible).hindered(hindrance)
 }
 
-/// The first of `sizes` where the lever is new to `base`, and else the others.
-pub fn sizes_to_try(lever: &'static dyn Lever, base: &Settings, sizes: &[u32]) -> Vec<Choice> {
-    let count = if base.uses(lever) { sizes.len() } else { 1 };
-    sizes.iter().take(count).copied().map(Choice::Number).collect()
-}
-
 /// Every rewrite moves accesses to memory past each other, which is wrong where they are signals.
 pub fn add(kernel: &Kernel, rewrite: Rewrite, plan: &mut Plan) -> Result<(), Hindrance> {
     if kernel.reached_instances().any(Facts::waits_for_others) {

@@ -143,6 +143,10 @@ impl Region<'_> {
         self.statements[0].tokens().start..self.statements[self.statements.len() - 1].tokens().end
     }
 
+    fn is_lasting(&self, analysis: &Analysis, variable: VariableId) -> bool {
+        self.lasting.iter().any(|node| node.tokens().contains(&analysis[variable].name))
+    }
+
     /// All but a last statement that is an element loop.
     fn repeated(&self) -> Range<usize> {
         let (all, last) = (self.tokens(), self.loops[self.loops.len() - 1].node.tokens());
@@ -170,8 +174,7 @@ fn check_repeatable(analysis: &Analysis, region: &Region) -> Result<(), String> 
         return Err(format!("{} may change from chunk to chunk", analysis.quote(bound.start)));
     }
 
-    let is_lasting =
-        |own: VariableId| region.lasting.iter().any(|node| node.tokens().contains(&analysis[own].name));
+    let is_lasting = |own: VariableId| region.is_lasting(analysis, own);
     let element_loops =
         region.loops.iter().map(|own| own.node.tokens()).filter(|own| own.end <= repeated.end);
     for part in element_loops.chain([repeated.clone()]) {
@@ -213,11 +216,19 @@ fn check_last_loop(analysis: &Analysis, region: &Region) -> Result<bool, String>
     let tokens = repeated.end..region.tokens().end;
     let (last, earlier) = (analysis.conduct_of(tokens.clone()), analysis.conduct_of(repeated.clone()));
     let is_read_earlier = |&own: &VariableId| {
-        let is_read = analysis.mentions(own).any(|at| repeated.contains(&at));
+        let is_declared_anew = repeated.contains(&analysis[own].name) && !region.is_lasting(analysis, own);
+        let is_read = is_declared_anew || analysis.mentions(own).any(|at| repeated.contains(&at));
         is_read && !region.arrays.contains(&own) && !analysis.is_set_before_use(own, tokens.clone())
     };
     if let Some(variable) = last.changed.iter().copied().find(is_read_earlier) {
         return Err(format!("{} changes between the chunks", analysis.quote(analysis[variable].name)));
+    }
+    // With no element there is no chunk, so nothing would set it.
+    let is_read_later = |own: &&ForLoop| {
+        !own.opening.contains(&analysis[own.counter].name) && !analysis.is_only_a_counter(own.counter)
+    };
+    if let Some(counted) = region.loops.last().filter(is_read_later) {
+        return Err(format!("{} is read after its loop", analysis.quote(analysis[counted.counter].name)));
     }
     let Some(effect) = last.first_effect() else { return Ok(false) };
     let mut calls = tokens.clone().filter_map(|at| analysis.first_effectful_call(at..at + 1));

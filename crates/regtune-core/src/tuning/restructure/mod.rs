@@ -12,6 +12,7 @@ mod staging;
 mod sums;
 
 pub use coarsening::Coarsening;
+pub use staging::{Store, Tiling};
 
 use super::launch::Merging;
 use super::write::header::Helper;
@@ -25,8 +26,7 @@ pub enum Rewrite {
     /// With the elements in a chunk.
     Chunks(u32),
     Sums,
-    /// With the values of a row that are staged at once.
-    Staging(u32),
+    Staging(Tiling),
     Coarsening(Coarsening),
 }
 
@@ -128,7 +128,7 @@ impl<'a> Draft<'a> {
         match rewrite {
             Rewrite::Chunks(size) => chunks::rewrite(self, size),
             Rewrite::Sums => sums::rewrite(self),
-            Rewrite::Staging(columns) => staging::rewrite(self, columns),
+            Rewrite::Staging(tiling) => staging::rewrite(self, tiling),
             Rewrite::Coarsening(coarsening) => coarsening::rewrite(self, coarsening),
         }
     }

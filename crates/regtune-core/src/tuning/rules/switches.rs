@@ -5,9 +5,9 @@
 
 use super::build_time::BuildTime;
 use crate::code::ptx::Facts;
-use crate::code::source::{Kind, Line, SourceFile, Sources};
+use crate::code::source::{Kind, Line, SourceFile, Sources, is_builtin_function};
 use crate::tuning::KernelSource;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 
 /// Beginnings of words with which threads cooperate.
@@ -38,12 +38,16 @@ pub struct Switches {
     switched: BTreeMap<String, String>,
     /// In all the text. A constant can switch code off too.
     all: BTreeMap<String, String>,
-    /// The parts of the launch's shape in macros and callees, and shared memory in callees.
+    /// The parts of the launch's shape in macros and callees, and shared memory in callees. Each with its owner.
     beyond_body: BTreeMap<String, String>,
     /// Variables that hold a part of the launch's shape, other than a global index.
     shape_variables: HashSet<String>,
     /// It names a macro from the command line or from a header outside the project.
     has_foreign_macro: bool,
+    /// A function of a library that it calls.
+    foreign_call: Option<String>,
+    /// The words that are followed by arguments.
+    called: BTreeSet<String>,
 }
 
 /// A function's or a macro's text, or the definition of a type or a constant.
@@ -154,7 +158,8 @@ impl Switches {
                 if !std::ptr::eq(piece.file, &*source.file) || piece.tokens.end != source.definition.body.end
                 {
                     let place = piece.place.clone().unwrap_or_else(|| piece.file.place(piece.tokens.start));
-                    let is_callee = piece.place.is_none();
+                    let (place, is_callee) =
+                        (format!("the macro or function at {place}"), piece.place.is_none());
                     let telling = words
                         .iter()
                         .filter(|(word, _)| SHAPE.contains(word) || is_callee && *word == "__shared__");
@@ -164,6 +169,15 @@ impl Switches {
             }
         }
         switches.has_foreign_macro = switches.all.keys().any(|word| build_time.is_foreign(word));
+        let is_foreign = |word: &&String| {
+            !pieces.contains_key(word.as_str()) && !is_builtin_function(word) && !sources.declares(word)
+        };
+        switches.foreign_call = switches.called.iter().find(is_foreign).cloned();
+        // The compiler merges reads of one index, so the lines of the PTX need not show such code.
+        let implicit = sources.implicit_words(&source.file, &source.definition);
+        for word in SHAPE.into_iter().filter(|word| implicit.contains(word)) {
+            switches.beyond_body.entry(word.into()).or_insert("a class".into());
+        }
         switches
     }
 
@@ -195,6 +209,9 @@ impl Switches {
             self.all.entry(word.into()).or_insert_with(place);
             if is_switched {
                 self.switched.entry(word.into()).or_insert_with(place);
+            }
+            if word == "(" {
+                self.called.extend(file.name_before(token).map(|name| file.word(name).to_owned()));
             }
             if file.word(token + 1) == "=" && self.is_part_of_shape(file, file.initializer_of(token)) {
                 self.shape_variables.insert(word.into());
@@ -240,12 +257,13 @@ impl Switches {
             .into_iter()
             .find_map(|word| self.beyond_body.get_key_value(word));
         if let Some((word, place)) = beyond {
-            return Some(format!("the macro or function at {place} has a `{word}` of its own"));
+            return Some(format!("{place} has a `{word}` of its own"));
         }
         let is_opaque = |word: &str| {
             OPAQUE.contains(&word) || word == "assert" || ORDERING.iter().any(|own| word.starts_with(own))
         };
-        let (word, place) = self.all.iter().find(|(word, _)| is_opaque(word))?;
+        let (word, place) =
+            self.all.iter().find(|(word, _)| is_opaque(word) || self.foreign_call.as_ref() == Some(word))?;
         Some(format!("the `{word}` at {place} may depend on which block runs it"))
     }
 

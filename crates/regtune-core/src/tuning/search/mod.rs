@@ -7,7 +7,7 @@ mod tests;
 
 pub use minimise::{Contribution, minimise};
 
-use super::levers::Sums;
+use super::levers::{Registers, Sums};
 use super::{Limit, Offer, Settings, Stage};
 use descent::Descent;
 use std::collections::{BTreeMap, BTreeSet};
@@ -151,7 +151,10 @@ impl<E: Experiments> Search<'_, E> {
         tries.retain(|settings, _| restructures(settings));
         let fastest = tries.values().copied().fold(0.0, f64::max);
         let least = f64::max(PROMISING_SEED * without, PROMISING_RIVAL * fastest);
-        let (mut kinds, mut seeds) = (BTreeSet::new(), ranked(self.experiments, &tries));
+        // An edit that does not earn its price yet may do so once the registers are limited.
+        let (mut kinds, mut seeds) = (BTreeSet::new(), Vec::from_iter(tries.keys()));
+        let worth = |own: &Settings| tries[own] / own.only_lever(&Registers).price();
+        seeds.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
         seeds.retain(|seed| tries[*seed] >= least && kinds.insert(structure_of(seed)));
         seeds.into_iter().take(if self.experiments.has_time() { MOST_SEEDS } else { 1 }).cloned().collect()
     }

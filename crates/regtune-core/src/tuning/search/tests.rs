@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::tuning::levers::{Chunks, Constants, Restrict, Shape, Staging};
+use crate::tuning::restructure::{Store, Tiling};
 use crate::tuning::{Choice, Edit, Limit};
 
 struct Scripted<F> {
@@ -76,8 +77,12 @@ fn finds_gains_that_no_lever_has_alone() {
     assert_eq!(contributions[2], ("__restrict__".into(), "1.98".into()));
 }
 
+fn staged() -> Edit {
+    Edit::new(&Staging, Choice::Rows(Tiling { columns: 16, through: Store::Shared }))
+}
+
 fn restructured(factors: &'static [(&[&str], f64)]) -> String {
-    let edits = [Edit::new(&Staging, Choice::Number(16)), Edit::new(&Chunks, Choice::Number(32))];
+    let edits = [staged(), Edit::new(&Chunks, Choice::Number(32))];
     search(&mut Scripted { restructurings: edits.map(Settings::from).into(), ..lab(factors) }).0
 }
 
@@ -105,6 +110,18 @@ fn a_restructuring_that_pays_only_with_the_leaders_edits_is_found() {
 }
 
 #[test]
+fn a_restructuring_keeps_an_edit_that_pays_only_under_a_limit() {
+    let found = restructured(&[
+        (&["restrict"], 1.1),
+        (&["staged"], 1.2),
+        (&["staged", "restrict"], 0.915),
+        (&["staged", "restrict", "(64)"], 1.5),
+        (&["chunks"], 0.1),
+    ]);
+    assert_eq!(found, "__maxnreg__(64), __restrict__, rows staged 16 at a time");
+}
+
+#[test]
 fn a_block_that_lost_is_tried_again_with_a_second_restructuring() {
     let found = restructured(&[
         (&["block 512"], 0.7),
@@ -117,7 +134,7 @@ fn a_block_that_lost_is_tried_again_with_a_second_restructuring() {
 
 #[test]
 fn two_restructurings_share_their_rounds_until_one_falls_behind() {
-    let edits = [Edit::new(&Staging, Choice::Number(16)), Edit::new(&Chunks, Choice::Number(32))];
+    let edits = [staged(), Edit::new(&Chunks, Choice::Number(32))];
     let factors: &[(&[&str], f64)] = &[
         (&["staged"], 1.5),
         (&["chunks"], 1.4),

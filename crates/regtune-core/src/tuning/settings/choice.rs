@@ -2,7 +2,7 @@
 
 use crate::code::ptx::lines::Location;
 use crate::hardware::shape::Dim3;
-use crate::tuning::restructure::Coarsening;
+use crate::tuning::restructure::{Coarsening, Tiling};
 use serde::{Deserialize, Serialize};
 
 /// Shards store these, so a kind's fields must never change.
@@ -38,6 +38,7 @@ pub enum Choice {
         taken_as: String,
     },
     Cells(Coarsening),
+    Rows(Tiling),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

@@ -22,7 +22,9 @@ impl Serialize for Settings {
                     return ("launch_bounds", json!([threads, min_blocks]));
                 }
                 Choice::On => true.into(),
-                single @ (Choice::Number(_) | Choice::Block(_) | Choice::Cells(_)) => json!(single),
+                single @ (Choice::Number(_) | Choice::Block(_) | Choice::Cells(_) | Choice::Rows(_)) => {
+                    json!(single)
+                }
                 _ => choices.into_iter().filter_map(named_value).collect::<Map<_, _>>().into(),
             };
             (lever.info().key, value)
@@ -83,10 +85,8 @@ fn choices_in(value: Value) -> serde_json::Result<Vec<Choice>> {
         Value::Bool(forced) => Ok(Choice::Function { at, function: name, forced }),
         factor => Ok(Choice::Loop { at, place: name, factor: serde_json::from_value(factor)? }),
     };
-    if let Ok(coarsening) = serde_json::from_value(value.clone())
-        && value.is_object()
-    {
-        return Ok(vec![Choice::Cells(coarsening)]);
+    if let Ok(rewrite @ (Choice::Cells(_) | Choice::Rows(_))) = serde_json::from_value(value.clone()) {
+        return Ok(vec![rewrite]);
     }
     match value {
         Value::Bool(_) => Ok(vec![Choice::On]),
@@ -148,7 +148,7 @@ mod tests {
             "constants": { "interleaved": "1" },
             "sums": true,
             "chunks": 25,
-            "staging": 16,
+            "staging": { "columns": 16, "through": "registers" },
             "coarsen": { "axis": 1, "cells": 4, "interleaved": true },
             "factors": { "BLUR_CELLS": 8 },
         });

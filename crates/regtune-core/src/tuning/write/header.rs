@@ -22,6 +22,7 @@ pub enum Helper {
     PartOf,
     HasRoom,
     Stage,
+    Fetch,
 }
 
 impl Helper {
@@ -40,6 +41,7 @@ impl Helper {
             Self::PartOf => ("part_of", include_str!("helpers/part_of.cuh")),
             Self::HasRoom => ("has_room", include_str!("helpers/has_room.cuh")),
             Self::Stage => ("stage", include_str!("helpers/stage.cuh")),
+            Self::Fetch => ("fetch", include_str!("helpers/fetch.cuh")),
         }
     }
 }

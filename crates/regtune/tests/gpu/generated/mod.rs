@@ -22,8 +22,8 @@ struct Tally {
     failures: Vec<String>,
 }
 
-fn try_program(seed: u64, source: String, tally: &Mutex<Tally>) {
-    let (workspace, start) = (Workspace::new(), Instant::now());
+fn try_program(seed: u64, source: String, tally: &Mutex<Tally>) -> Result<(), String> {
+    let workspace = Workspace::new();
     let may_round = seed % ROUNDING_EVERY == 2;
     workspace.write("app.cu", source);
     // A build for several architectures keeps its guards, and regroups at run time.
@@ -45,14 +45,9 @@ fn try_program(seed: u64, source: String, tally: &Mutex<Tally>) {
     let outcome = workspace.regtune(&format!("tune {options} --build '{build}' -- ./app")).run();
     let patched = results("patch -s -p1 < forced.patch");
 
-    let builds = outcome.stderr.matches("building the patched source").count();
-    eprintln!("seed {seed}: {} s, with {builds} builds of the patched source", start.elapsed().as_secs());
-
     let mut tally = tally.lock().unwrap();
     let Ok(report) = serde_json::from_str::<serde_json::Value>(&outcome.stdout) else {
-        return tally
-            .failures
-            .push(format!("seed {seed}: {}", outcome.stderr.lines().last().unwrap_or_default()));
+        return Err(outcome.stderr.lines().last().unwrap_or_default().into());
     };
     for kernel in report["kernels"].as_array().unwrap() {
         let reason = kernel["reason"].as_str().unwrap();
@@ -71,16 +66,20 @@ fn try_program(seed: u64, source: String, tally: &Mutex<Tally>) {
     }
     let regrouped = report["patch"].as_str().unwrap_or_default().matches("regtune::regroup(").count();
     *tally.levers.entry("launches regrouped at run time".into()).or_default() += regrouped;
+    for helper in ["stage", "fetch"] {
+        let calls =
+            report["patch"].as_str().unwrap_or_default().matches(&format!("regtune::{helper}<")).count();
+        *tally.levers.entry(format!("calls of {helper}")).or_default() += calls;
+    }
     let is_same = |(old, new): &(&str, &str)| old == new || may_round && is_near(old, new);
     let difference = expected.lines().zip(patched.lines()).find(|pair| !is_same(pair));
     if difference.is_some()
         || expected.lines().count() != patched.lines().count()
         || !expected.ends_with("done\n")
     {
-        tally
-            .failures
-            .push(format!("seed {seed}: {difference:?} {}", patched.lines().last().unwrap_or_default()));
+        return Err(format!("{difference:?} {}", patched.lines().last().unwrap_or_default()));
     }
+    Ok(())
 }
 
 /// A line ends with a sum, after the launch's status and a hash.
@@ -100,7 +99,15 @@ fn try_programs(generate: fn(u64) -> String, expected_levers: &[&str]) {
         for _ in 0..thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
                 while let Some(seed) = Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&seed| seed < end) {
-                    try_program(seed, generate(seed), &tally);
+                    let start = Instant::now();
+                    let outcome = try_program(seed, generate(seed), &tally);
+                    // The long form may be cut short, so each result is shown at once.
+                    eprintln!("seed {seed}: {outcome:?} after {} s", start.elapsed().as_secs());
+                    tally
+                        .lock()
+                        .unwrap()
+                        .failures
+                        .extend(outcome.err().map(|own| format!("seed {seed}: {own}")));
                 }
             });
         }

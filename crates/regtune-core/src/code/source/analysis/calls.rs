@@ -1,6 +1,6 @@
 //! Which calls and macros only give a value.
 
-use super::{Analysis, VariableId};
+use super::{Analysis, Storage, VariableId};
 use crate::code::source::{Definition, Kind, SourceFile};
 use std::ops::Range;
 
@@ -19,6 +19,10 @@ const MATHEMATICS: &str = "abs fabs labs llabs min max fmin fmax umin umax sqrt 
 const INTRINSICS: &str = "make_float make_double make_int make_uint make_uchar __float __double __int __uint __half __ll \
     __longlong __fadd_ __fsub_ __fmul_ __fdiv_ __fma __frcp_ __fsqrt_ __dadd_ __dsub_ __dmul_ __ddiv_ __drcp_ __dsqrt_";
 
+/// Beginnings of those that may have effects.
+const OTHER_BUILTINS: &str = "__ atomic tex surf make_ curand cuC printf memcpy memset sincos frexp modf remquo norm \
+    rnorm alignas noexcept";
+
 /// Functions that call functions are followed this far.
 const DEEPEST_CALL: usize = 4;
 
@@ -29,6 +33,12 @@ fn is_builtin_value(name: &str) -> bool {
         || is_in(MATHEMATICS, bare)
         || bare.strip_suffix('f').is_some_and(|double| is_in(MATHEMATICS, double))
         || INTRINSICS.split_ascii_whitespace().any(|own| name.starts_with(own))
+}
+
+/// Whether it is CUDA's or C's, and does not ask where it runs.
+pub fn is_builtin_function(name: &str) -> bool {
+    let is_other = OTHER_BUILTINS.split_ascii_whitespace().any(|own| name.starts_with(own));
+    is_other || is_builtin_value(name)
 }
 
 impl Analysis<'_> {
@@ -79,10 +89,7 @@ impl Analysis<'_> {
         // A name that leads back to itself gets this answer.
         self.pure_functions.borrow_mut().insert(name.into(), false);
         let macros = self.sources.macros_named(name);
-        let definitions: Vec<(&SourceFile, &Definition)> = (self.sources.files.iter())
-            .flat_map(|file| file.definitions().iter().map(move |own| (&**file, own)))
-            .filter(|(file, own)| file.word(own.name) == name)
-            .collect();
+        let definitions = self.sources.functions_named(name);
         let is_pure = if !macros.is_empty() {
             // What one with arguments calls is seen where it is used. One without is another name for the callee.
             let mut aliases = macros.iter().filter(|own| !own.takes_arguments);
@@ -93,7 +100,7 @@ impl Analysis<'_> {
             })
         } else if !definitions.is_empty() {
             self.depth < DEEPEST_CALL
-                && definitions.into_iter().all(|(file, own)| self.is_pure_function(file, own))
+                && definitions.iter().all(|(file, own)| self.is_pure_function(file, own))
         } else {
             is_builtin_value(name) || self.is_type_name(name)
         };
@@ -111,18 +118,12 @@ impl Analysis<'_> {
 
     fn is_type_name(&self, name: &str) -> bool {
         let parameters = self.file.template_parameters(self.definition).unwrap_or_default();
-        let is_alias_in = |file: &SourceFile| {
-            let is_alias = |at| {
-                file.word_before(at) == "using" || file.word(at + 1) == ";" && file.head_has(at, &["typedef"])
-            };
-            (0..file.tokens.len()).any(|at| file.word(at) == name && is_alias(at))
-        };
         parameters.iter().any(|own| own.is_type && self.file.word(own.name) == name)
-            || self.sources.files.iter().any(|file| is_alias_in(file))
+            || self.sources.is_alias(name)
     }
 
     /// Whether `callee` may change a variable that it is given, or keep its address.
-    pub(super) fn may_keep_argument(&self, callee: &str, may_be_array: bool) -> bool {
+    pub(super) fn may_keep_argument(&self, callee: &str, variable: VariableId) -> bool {
         let is_builtin = ["__", "atomic", "tex"].iter().any(|own| callee.starts_with(own))
             && !self.sources.declares(callee);
         let is_macro = !self.sources.macros_named(callee).is_empty();
@@ -135,6 +136,10 @@ impl Analysis<'_> {
             return !self.only_gives_value(callee)
                 || callees.any(|(text, at)| self.callee_with_effects(text, at).is_some());
         }
+        // A type from outside the project may be an array.
+        let own = &self[variable];
+        let may_be_array =
+            own.storage == Storage::Local && own.pointer_depth == 0 && !self.is_plain(variable);
         may_be_array || self.sources.may_change_arguments(callee)
     }
 

@@ -109,16 +109,27 @@ impl Analysis<'_> {
                         && (self[own].is_reference
                             || self[own].storage == Storage::Shared && self[own].rank == 0)
                 }
-                None => self.sources.macros_hide(self.file, node.tokens(), &["[", "->"]),
+                None => self.may_read_by_itself(node),
             },
-            NodeKind::Call => {
-                let is_address = |&own: &VariableId| {
-                    self[own].pointer_depth > 0 || self[own].storage != Storage::Local && self[own].rank > 0
-                };
-                self.mentioned_in(node.tokens()).iter().any(is_address)
-            }
+            NodeKind::Call => self.names_address(node),
             _ => false,
         }
+    }
+
+    /// Whether the function or macro that it names may read memory that it is not given a pointer to.
+    fn may_read_by_itself(&self, name: Node) -> bool {
+        let words = self.sources.words_behind([self.first_word(name)]);
+        let is_way = |word: &&str| matches!(*word, "[" | "->") || self.sources.is_pointer_member(word);
+        words.len() > 1 && words.iter().any(is_way) || self.names_address(name)
+    }
+
+    fn names_address(&self, node: Node) -> bool {
+        let is_address = |&own: &VariableId| {
+            self[own].pointer_depth > 0
+                || self[own].storage != Storage::Local && self[own].rank > 0
+                || self.sources.type_has(self.file, self[own].specifiers.clone(), &["*", "auto"])
+        };
+        self.mentioned_in(node.tokens()).iter().any(is_address)
     }
 
     fn place(&self, expression: Node) -> Place {
@@ -133,7 +144,7 @@ impl Analysis<'_> {
                 NodeKind::Member if subscripts == 0 => {}
                 // Its subscripts are into memory if it is a pointer, and into the variable if it is an array.
                 NodeKind::Member => {
-                    let is_pointer = self.is_pointer_member(self.file.word(node.tokens().end - 1));
+                    let is_pointer = self.sources.is_pointer_member(self.file.word(node.tokens().end - 1));
                     (is_indirect, is_doubtful, subscripts) =
                         (is_indirect || is_pointer, is_doubtful || !is_pointer, 0);
                 }

@@ -103,6 +103,7 @@ impl<'a> Analysis<'a> {
         statement.zip(statement.and_then(Node::parent)).is_some_and(|(statement, block)| {
             let scope = statement.tokens().end..block.tokens().end.min(tokens.end);
             tokens.contains(&first)
+                && block.kind() == NodeKind::Block
                 && !self[variable].escapes
                 && mentions[1..].iter().all(|at| scope.contains(at))
         })

@@ -9,6 +9,7 @@ mod loops;
 mod origins;
 mod variables;
 
+pub use calls::is_builtin_function;
 pub use conduct::{Access, Conduct};
 pub use loops::ForLoop;
 pub use variables::{Storage, Variable, VariableId};
@@ -44,6 +45,12 @@ impl<'a> Analysis<'a> {
         definition: &'a Definition,
         sources: &'a Sources,
     ) -> Result<Self, String> {
+        if sources.may_act_implicitly(file, definition) {
+            let place = file.place(definition.name);
+            return Err(format!(
+                "an operator or a constructor may act on memory unseen in the kernel at {place}"
+            ));
+        }
         Self::at_depth(file, definition, sources, 0)
     }
 

@@ -35,12 +35,13 @@ impl Analysis<'_> {
     /// The pointer parameters and arrays that may be reached through these variables. None if a
     /// variable on the way can be changed without being named.
     pub fn buffers_behind(&self, variables: BTreeSet<VariableId>) -> Option<BTreeSet<VariableId>> {
-        // An element that is read is a value, and no way into its buffer.
+        // A number that is read is no way into its buffer.
         let addresses_in = |tokens: Range<usize>| {
             let is_element = |token: usize, own: VariableId| {
                 self.after_subscripts(token).1 == self[own].rank + self[own].pointer_depth
                     && self.file.word(token + 1) == "["
                     && !self.is_addressed(token)
+                    && self.is_plain(own)
             };
             let named = tokens
                 .clone()
@@ -52,7 +53,12 @@ impl Analysis<'_> {
         let referred: Vec<_> =
             references.flat_map(|&own| self.mentioned_in(self[own].initializer.clone())).collect();
         all = self.with_feeders(all.into_iter().chain(referred).collect(), addresses_in);
-        if all.iter().any(|&own| self[own].escapes && self[own].rank == 0) {
+        let is_lost = |&own: &VariableId| {
+            let may_hold_address = self[own].pointer_depth > 0 || !self.is_plain(own);
+            let is_shared = matches!(self[own].storage, Storage::Shared | Storage::DynamicShared);
+            self[own].escapes && self[own].rank == 0 || may_hold_address && (self[own].escapes || is_shared)
+        };
+        if all.iter().any(is_lost) {
             return None;
         }
         all.retain(|&own| {
@@ -75,12 +81,12 @@ impl Analysis<'_> {
     pub fn is_same_in_block(&self, tokens: Range<usize>) -> bool {
         let (file, changed) = (self.file, self.conduct(self.root).changed);
         let may_differ = |tokens: Range<usize>| {
-            self.sources.may_expand_to(file, tokens.clone(), &["threadIdx"])
-                || self.first_effectful_call(tokens.clone()).is_some()
-                || tokens
-                    .into_iter()
-                    .any(|at| file.word(at + 1) == "(" && self.sources.declares(file.word(at)))
+            self.sources.words_behind(file.words(tokens.clone())).contains("threadIdx")
+                || self.first_effectful_call(tokens).is_some()
         };
+        if self.sources.implicit_words(file, self.definition).contains("threadIdx") {
+            return false;
+        }
         let variables = self.with_feeders(self.mentioned_in(tokens.clone()), |own| self.mentioned_in(own));
         let is_steady = |own: VariableId| {
             matches!(self[own].storage, Storage::Parameter | Storage::Local)

@@ -92,6 +92,11 @@ impl<'a> Analysis<'a> {
         self.file.words(self[variable].specifiers.clone()).any(|word| matches!(word, "const" | "constexpr"))
     }
 
+    /// Whether it, or what it points to, holds nothing but numbers.
+    pub fn is_plain(&self, variable: VariableId) -> bool {
+        self.sources.is_plain_type(self.file, self[variable].specifiers.clone())
+    }
+
     /// Whether it is an array that starts as `{}` or `{0}`.
     pub fn is_zeroed(&self, variable: VariableId) -> bool {
         let words = Vec::from_iter(self.file.words(self[variable].initializer.clone()));
@@ -107,6 +112,18 @@ impl<'a> Analysis<'a> {
             (end, count) = (closing + 1, count + 1);
         }
         (end, count)
+    }
+
+    /// Whether the members that are named from `dot` on may lead to an array, which stands for its address.
+    pub fn ends_in_array(&self, mut dot: usize) -> bool {
+        while self.file.word(dot) == "." && !self.sources.is_pointer_member(self.file.word(dot + 1)) {
+            let (after, subscripts) = self.after_subscripts(dot + 1);
+            if self.sources.may_be_array_member(self.file.word(dot + 1), subscripts) {
+                return true;
+            }
+            dot = after;
+        }
+        false
     }
 
     /// Whether `&` takes the address of what starts here. After a parenthesis it may, since that may be a cast.
@@ -150,7 +167,8 @@ impl<'a> Analysis<'a> {
         let is_in_block =
             declaration.parent().is_some_and(|own| matches!(own.kind(), NodeKind::Block | NodeKind::For));
         let is_lasting = has("static") && !["__shared__", "const", "constexpr"].into_iter().any(has);
-        let is_hidden = self.sources.macros_hide(file, specifiers.clone(), &["__shared__", "*", "&"]);
+        let is_hidden = self.sources.macros_hide(file, specifiers.clone(), &["__shared__", "*", "&"])
+            || self.sources.type_has(file, specifiers.clone(), &["[", "&"]);
         if !is_in_block || is_lasting || is_hidden || specifiers.is_empty() {
             return Err(unusual());
         }
@@ -211,24 +229,20 @@ impl<'a> Analysis<'a> {
         if own.pointer_depth > 0 && (subscripts > own.rank || file.word(end) == "->") {
             return false;
         }
-        let mut member = None;
+        if self.ends_in_array(end) {
+            return true;
+        }
         while file.word(end) == "." {
-            let (after, subscripts) = self.after_subscripts(end + 1);
-            if self.is_pointer_member(file.word(end + 1)) {
+            if self.sources.is_pointer_member(file.word(end + 1)) {
                 return false;
             }
-            // Without a subscript it may be an array, which stands for its address.
-            member = Some(end + 1)
-                .filter(|&name| subscripts == 0 && !matches!(file.word(name), "x" | "y" | "z" | "w"));
-            end = after;
+            (end, _) = self.after_subscripts(end + 1);
         }
         let is_argument = matches!(file.word_before(token), "(" | ",") && matches!(file.word(end), ")" | ",");
-        let is_handed_over =
-            is_argument && self.may_keep_argument(file.callee_around(token), member.is_some());
+        let is_handed_over = is_argument && self.may_keep_argument(file.callee_around(token), variable);
         let is_bound = |other: &Variable| {
-            let may_point = other.pointer_depth > 0 && member.is_some();
             other.initializer.contains(&token)
-                && (other.is_reference || may_point)
+                && other.is_reference
                 && file.bracket_around(token).is_none_or(|own| file.word(own) != "[")
         };
         subscripts < own.rank
@@ -236,23 +250,5 @@ impl<'a> Analysis<'a> {
             || file.word(end) == "("
             || is_handed_over
             || self.variables.iter().any(is_bound)
-    }
-
-    /// Whether every struct of the project that has such a member has it as a pointer.
-    pub(super) fn is_pointer_member(&self, name: &str) -> bool {
-        let mut verdicts = Vec::new();
-        for file in self.sources.files {
-            let is_member = |&at: &usize| {
-                file.word(at) == name
-                    && matches!(file.word(at + 1), ";" | "," | "[" | "=")
-                    && file.bracket_around(at).is_some_and(|own| file.word(own) == "{")
-                    && file.definition_around(at).is_none()
-            };
-            for at in (0..file.tokens.len()).filter(is_member) {
-                verdicts
-                    .push(matches!(file.word_before(at), "*" | "__restrict__") && file.word(at + 1) != "[");
-            }
-        }
-        !verdicts.is_empty() && verdicts.into_iter().all(|is_pointer| is_pointer)
     }
 }

@@ -150,7 +150,10 @@ fn global_index_at(file: &SourceFile, start: usize, letter: &str) -> Option<Rang
     let is_form = |[a, b, c, d, e]: [&str; 5]| {
         file.words(tokens.clone()).eq([a, ".", letter, b, c, ".", letter, d, e, ".", letter])
     };
-    let stands_alone = matches!(file.word_before(start), "=" | "(" | "[" | "," | "+")
+    // After a float, its two terms would each be rounded into the sum.
+    let follows_integer = file.word_before(start) == "+" && file.word(start - 2).parse::<u32>().is_ok();
+    let sum = if follows_integer { start - 2 } else { start };
+    let stands_alone = matches!(file.word_before(sum), "=" | "(" | "[" | ",")
         && !matches!(file.word(tokens.end), "*" | "/" | "%");
     (forms.into_iter().any(is_form) && stands_alone).then_some(tokens)
 }

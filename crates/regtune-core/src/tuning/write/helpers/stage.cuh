@@ -8,7 +8,7 @@ template <int COLUMNS, int WARPS, int TILE, class T> __device__ __forceinline__ 
     if (warp < WARPS && __activemask() == all) {
         const long long bytes = (long long)row - __shfl_sync(all, (long long)row, 0), size = sizeof(T);
         const int offset = int(bytes / size);  // From the first lane's row.
-        if (__all_sync(all, offset * size == bytes)) {
+        if (__all_sync(all, offset * size == bytes && __isGlobal(row))) {
             __syncwarp();
 #pragma unroll
             for (unsigned i = 0; i < COLUMNS; ++i) {

@@ -4,6 +4,7 @@ mod builds;
 mod emulated;
 mod fast_paths;
 mod helpers;
+mod hidden_code;
 mod levers;
 mod resize;
 mod restructuring;

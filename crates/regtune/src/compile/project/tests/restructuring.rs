@@ -2,10 +2,10 @@
 
 use super::*;
 
-const INDEX: &str = "const int i = blockIdx.x * blockDim.x + threadIdx.x;";
+pub const INDEX: &str = "const int i = blockIdx.x * blockDim.x + threadIdx.x;";
 
 /// A file with a kernel for each body, which starts on line 3 of its five.
-fn kernels(bodies: &[&str]) -> String {
+pub fn kernels(bodies: &[&str]) -> String {
     let kernel = |(number, body): (usize, &&str)| {
         format!(
             "__global__ void k{number}_(float *out, const float *in, int n) {{\n    {INDEX}\n    {body}\n}}\n\
@@ -15,30 +15,38 @@ fn kernels(bodies: &[&str]) -> String {
     bodies.iter().enumerate().map(kernel).collect()
 }
 
-struct Cases {
+pub struct Cases {
     folder: Folder,
-    project: Project,
-    shipped: Module,
+    pub(super) project: Project,
+    pub(super) shipped: Module,
 }
 
 impl Cases {
-    fn new(text: &str) -> Self {
+    pub(super) fn new(text: &str) -> Self {
         let folder = Folder::with(&[("k.cu", text.as_bytes())]);
         Self { project: folder.project_for("k.cu", ONE_GPU), shipped: folder.ptx("k.cu", 90), folder }
     }
 
-    fn found(&self, name: &str) -> Found {
+    pub(super) fn found(&self, name: &str) -> Found {
         let values = [POINTER, POINTER, &1000_u32.to_le_bytes(), &4096_u32.to_le_bytes()];
         Found::new(&self.project, &self.shipped, name, [4096, 1, 1], [128, 1, 1], &values)
     }
 }
 
 /// Each case is a body and the start of what the lever says of it, with `@` for the body's place.
-fn assert_refuses(lever: &dyn Lever, cases: &[(&str, &str)]) {
-    let all = Cases::new(&kernels(&Vec::from_iter(cases.iter().map(|(body, _)| *body))));
+pub fn assert_refuses(lever: &dyn Lever, cases: &[(&str, &str)]) {
+    assert_refuses_after("", lever, cases);
+}
+
+pub fn assert_refuses_after(prelude: &str, lever: &dyn Lever, cases: &[(&str, &str)]) {
+    let bodies = Vec::from_iter(cases.iter().map(|(body, _)| *body));
+    let all = Cases::new(&format!("{prelude}{}", kernels(&bodies)));
     let said = |number: usize| {
         let offer = all.found(&format!("k{number}_")).offer(lever);
-        offer.hindrance.unwrap_or_default().replace(&format!("k.cu:{}", 5 * number + 3), "@")
+        offer
+            .hindrance
+            .unwrap_or_default()
+            .replace(&format!("k.cu:{}", prelude.lines().count() + 5 * number + 3), "@")
     };
     let expected = Vec::from_iter(cases.iter().map(|(_, reason)| *reason));
     assert_eq!(Vec::from_iter((0..cases.len()).map(said)), expected);
@@ -207,4 +215,12 @@ void run(float *out, float *in, int n) { dots<<<dim3(n, n), dim3(16, 16)>>>(out,
     let text = found.save_edited(&both, "new.cu");
     cases.folder.run("nvcc -Werror all-warnings -arch=sm_90 -c new.cu");
     assert_eq!(text, include_str!("../../../../tests/data/restructured.cu"), "{text}");
+
+    // In registers, each cell gets a copy of its own row, by wide loads.
+    for staged in &found.offer(&Staging).choices[1..3] {
+        let both = staged.overlaid(&Coarsen.offer(&found.kernel(), staged).choices[0]);
+        let text = found.save_edited(&both, "new.cu");
+        assert!(text.contains("regtune::Row<DOTS_TILE, float> in_row_2[CELLS];"), "{text}");
+        assert!(cases.folder.ptx("-Werror all-warnings new.cu", 90).text().contains("ld.global.v4"));
+    }
 }
