@@ -43,10 +43,11 @@ const MOST_FINALISTS: usize = 3;
 /// A round that gains less ends the search.
 const PROGRESS: f64 = 1.01;
 
-/// A restructuring is searched further if its first try has this much of the speed without it,
+/// A restructuring is searched further if its first try has this much of the speed without it, and of the best's,
 const PROMISING_SEED: f64 = 0.75;
 /// and for as long as it has this much of the best restructuring's.
 const PROMISING_RIVAL: f64 = 0.85;
+/// Beside these, each other lever gets its best try searched.
 const MOST_SEEDS: usize = 2;
 
 /// The best of the results, counting what their edits cost. Ties go to the first in order, which
@@ -150,13 +151,25 @@ impl<E: Experiments> Search<'_, E> {
         let mut tries = self.results.clone();
         tries.retain(|settings, _| restructures(settings));
         let fastest = tries.values().copied().fold(0.0, f64::max);
-        let least = f64::max(PROMISING_SEED * without, PROMISING_RIVAL * fastest);
+        tries.retain(|_, speedup| *speedup >= PROMISING_SEED * without.max(fastest));
         // An edit that does not earn its price yet may do so once the registers are limited.
-        let (mut kinds, mut seeds) = (BTreeSet::new(), Vec::from_iter(tries.keys()));
         let worth = |own: &Settings| tries[own] / own.only_lever(&Registers).price();
-        seeds.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
-        seeds.retain(|seed| tries[*seed] >= least && kinds.insert(structure_of(seed)));
-        seeds.into_iter().take(if self.experiments.has_time() { MOST_SEEDS } else { 1 }).cloned().collect()
+        let mut ranked = Vec::from_iter(tries.keys());
+        ranked.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
+
+        let mut seeds: Vec<Settings> = Vec::new();
+        for seed in ranked {
+            let (own, taken) = (structure_of(seed), Vec::from_iter(seeds.iter().map(structure_of)));
+            let is_new_lever = taken.iter().all(|other| other.levers() != own.levers());
+            let is_close = seeds.len() < MOST_SEEDS && tries[seed] >= PROMISING_RIVAL * fastest;
+            if is_new_lever || is_close && !taken.contains(&own) {
+                seeds.push(seed.clone());
+            }
+        }
+        if !self.experiments.has_time() {
+            seeds.truncate(1);
+        }
+        seeds
     }
 }
 

@@ -122,6 +122,17 @@ fn a_restructuring_keeps_an_edit_that_pays_only_under_a_limit() {
 }
 
 #[test]
+fn a_restructuring_that_trails_another_lever_is_searched_too() {
+    let found = restructured(&[
+        (&["chunks"], 2.0),
+        (&["staged"], 1.6),
+        (&["staged", "chunks"], 0.1),
+        (&["staged", "block 512"], 3.0),
+    ]);
+    assert_eq!(found, "block 512, rows staged 16 at a time");
+}
+
+#[test]
 fn a_block_that_lost_is_tried_again_with_a_second_restructuring() {
     let found = restructured(&[
         (&["block 512"], 0.7),
