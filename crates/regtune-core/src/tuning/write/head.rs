@@ -1,6 +1,7 @@
 //! The edits to a kernel's head: its register limit, and `__restrict__` on its parameters.
 
 use super::conditions;
+use crate::code::source::{Signature, SourceFile};
 use crate::tuning::{Hindrance, Kernel, KernelSource, Plan};
 
 pub const LIMIT_ATTRIBUTES: [&str; 2] = ["__launch_bounds__", "__maxnreg__"];
@@ -49,8 +50,42 @@ pub fn write_in_place(kernel: &Kernel, plan: &mut Plan) -> Result<(), Hindrance>
         let lines = conditions::either(Some(&conditions::on_measured_gpu(kernel)), "", Some(&on), Some(&off));
         plan.edit(file.insert(file.preamble_end(definition.head.start), lines + "\n").once())?;
     }
+    for (file, declaration, is_own) in source.declarations() {
+        for star in stars_to_restrict(source, &restricted, file, &declaration) {
+            if !is_own {
+                return Err(Hindrance(format!(
+                    "the template at {} may declare it in other words",
+                    file.place(star)
+                )));
+            }
+            plan.edit(file.suffix(star, format!("{qualifier} ")))?;
+        }
+    }
     for name in restricted {
         plan.edit(file.prefix(name, format!("{qualifier} ")))?;
     }
     Ok(())
+}
+
+/// The `*` of each `restricted` parameter in a template's declaration. If that lacks a `__restrict__` which
+/// the definition has, nvcc builds a launch that does nothing and reports no error.
+pub fn stars_to_restrict(
+    source: &KernelSource,
+    restricted: &[usize],
+    file: &SourceFile,
+    declaration: &Signature,
+) -> Vec<usize> {
+    if file.template_clause(&declaration.head).is_empty() {
+        return Vec::new();
+    }
+    let declared = file.split_at_commas(declaration.parameter_list.clone(), true);
+    let mut stars = Vec::new();
+    for (defined, tokens) in source.file.parameters(&source.definition).into_iter().zip(declared) {
+        let end = tokens.clone().find(|&at| file.word(at) == "=").unwrap_or(tokens.end);
+        let star = (tokens.start..end).rfind(|&at| file.word(at) == "*");
+        if defined.is_some_and(|own| restricted.contains(&own.name)) {
+            stars.extend(star.filter(|&at| !file.word(at + 1).starts_with("__restrict")));
+        }
+    }
+    stars
 }

@@ -120,11 +120,11 @@ fn write_beside(
 ) -> Result<(), Hindrance> {
     let KernelSource { file, definition, .. } = source;
     let mut paragraphs = paragraphs_above(source, plan, outcome)?;
+    plan.edit(second_kernel::declarations(source, &plan.head, outcome.parameter.as_deref())?)?;
     let head =
         second_kernel::tuned_head(source, std::mem::take(&mut plan.head), outcome.parameter.as_deref());
     paragraphs.push(format!("{head} {body}"));
-    plan.edit(file.suffix(definition.body.end, format!("\n\n{}", paragraphs.join("\n\n"))))?;
-    plan.edit(second_kernel::declarations(source, outcome.parameter.as_deref())?)
+    plan.edit(file.suffix(definition.body.end, format!("\n\n{}", paragraphs.join("\n\n"))))
 }
 
 /// The factors and the function that the new body needs. Where launches know the kernel from a

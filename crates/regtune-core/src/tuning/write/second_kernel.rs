@@ -65,10 +65,10 @@ pub fn write(kernel: &Kernel, plan: &mut Plan) -> Result<(), Hindrance> {
     let (indent, inner) = (file.indent(definition.head.start), source.body_indent());
     let call = format!("{{\n{inner}{body}{instance}({arguments});\n{indent}}}");
     let old_head = file.text(clause.end..definition.parameter_list.end + 1);
+    plan.edit(declarations(source, &plan.head, None)?)?;
     let new_head = tuned_head(source, std::mem::take(&mut plan.head), None);
     let kernels = format!("\n\n{}{indent}{old_head} {call}\n\n{new_head} {call}", template_line(source));
-    plan.edit(file.suffix(definition.body.end, kernels))?;
-    plan.edit(declarations(source, None)?)
+    plan.edit(file.suffix(definition.body.end, kernels))
 }
 
 fn names(file: &SourceFile, tokens: impl Iterator<Item = usize>) -> String {
@@ -123,11 +123,17 @@ fn with_limit(
 }
 
 /// Wherever the old kernel is declared, so is the new.
-pub(super) fn declarations(source: &KernelSource, added: Option<&str>) -> Result<EditSet, Hindrance> {
+pub(super) fn declarations(
+    source: &KernelSource,
+    head: &Head,
+    added: Option<&str>,
+) -> Result<EditSet, Hindrance> {
     let (mut edits, new) = (EditSet::default(), name(source));
     for (file, declaration, _) in source.declarations() {
         let (name, closing) = (declaration.head.end, declaration.parameter_list.end);
+        let stars = super::head::stars_to_restrict(source, &head.restricted, file, &declaration);
         let text = file.text_with(declaration.head.start..closing + 2, |token| match added {
+            _ if stars.contains(&token) => Some("*__restrict__ ".into()),
             Some(parameter) if token == closing => Some(format!(", {parameter})")),
             _ => (token == name).then(|| new.clone()),
         });

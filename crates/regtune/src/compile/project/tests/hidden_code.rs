@@ -150,3 +150,26 @@ fn an_index_that_is_added_to_a_float_keeps_its_two_terms() {
     };
     assert_eq!(["k0_", "k1_"].map(keeps_terms), [true, false]);
 }
+
+#[test]
+fn a_template_is_restricted_where_it_is_declared_too() {
+    let program = |buffers: &str| {
+        format!(
+            "template <int N> __global__ void twice(float *, const float *in, int n);
+            void run(float *a, float *b, int n) {{ {buffers} twice<2><<<n, 128>>>(out, in, n); }}
+            template <int N> __global__ void twice(float *out, const float *in, int n) {{ {INDEX} out[i] = N * in[i]; }}"
+        )
+    };
+    for buffers in ["float *out = a, *in = b;", "float *out, *in; cudaMalloc(&out, 4); cudaMalloc(&in, 4);"] {
+        let cases = Cases::new(&program(buffers));
+        let found = cases.found("twice");
+        let restricted = &found.offer(&Restrict).choices[0];
+        for settings in [restricted.clone(), restricted.overlaid(&found.offer(&Coarsen).choices[0])] {
+            let text = found.save_edited(&settings, "new.cu");
+            // Where the two differ, the launch calls a second stub, which is empty.
+            let symbols = cases.folder.run("nvcc -arch=sm_90 -c new.cu && nm new.o");
+            let stubs = symbols.matches("__wrapper__device_stub_").count();
+            assert_eq!(stubs, cases.folder.ptx("new.cu", 90).entries().count(), "{text}");
+        }
+    }
+}

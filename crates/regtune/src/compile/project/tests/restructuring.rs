@@ -16,7 +16,7 @@ pub fn kernels(bodies: &[&str]) -> String {
 }
 
 pub struct Cases {
-    folder: Folder,
+    pub(super) folder: Folder,
     pub(super) project: Project,
     pub(super) shipped: Module,
 }
