@@ -12,7 +12,7 @@ const LAYERS: [(&str, &str, &str); 4] = [
     (
         "src/tune/measure",
         "crate::tune::measure",
-        "target building variants testbed evidence advice self_check forced perturbed main_launch judge work",
+        "isolation target building variants testbed evidence advice self_check forced perturbed main_launch judge work",
     ),
 ];
 

@@ -39,7 +39,7 @@ impl<'a> Sources<'a> {
         if words.is_empty() {
             return false;
         }
-        let is_action = |word: &&str| ACTIONS.iter().any(|own| word.starts_with(own));
+        let is_action = |word: &&str| ACTIONS.iter().any(|own| word.starts_with(own)) && !self.declares(word);
         let callees = words.iter().flat_map(|word| self.device_functions_named(word));
         let mut functions = self.implicit_functions().chain(callees);
         words.iter().any(is_action) || functions.any(|(file, own)| self.stores_through_pointer(file, own))
@@ -68,19 +68,24 @@ impl<'a> Sources<'a> {
         let is_pointer = |name: &str| {
             let declares =
                 |at: usize| file.word(at) == name && matches!(file.word_before(at), "*" | "__restrict__");
-            name != "this"
-                && (self.is_pointer_member(name)
-                    || (function.parameter_list.start..function.body.end).any(declares))
+            name != "this" && (function.parameter_list.start..function.body.end).any(declares)
         };
-        let is_followed = |at: usize| {
-            let is_starred = file.word_before(at) == "*" && file.tokens[at - 2].kind == Kind::Punctuation;
-            (is_starred || matches!(file.word(at + 1), "[" | "->")) && is_pointer(file.word(at))
+        let leads_away = |at: usize| match file.word(at) {
+            "*" => {
+                let is_unary = file.tokens[at - 1].kind == Kind::Punctuation || file.word(at - 1) == "else";
+                is_unary && (file.word(at + 1) != "this" || file.word(at + 2) == "->")
+            }
+            name if matches!(file.word(at + 1), "[" | "->") && is_pointer(name) => true,
+            // A constructor may set a pointer itself.
+            name => {
+                self.is_indirect_member(name) && !(file.word(at + 1) == "=" && self.is_pointer_member(name))
+            }
         };
         let is_store = |sign: usize| match file.word(sign) {
             // As far as the `p` of `++(*p)`.
-            "++" | "--" => (file.head_before(sign).start..function.body.end.min(sign + 4)).any(is_followed),
+            "++" | "--" => (file.head_before(sign).start..function.body.end.min(sign + 4)).any(leads_away),
             "==" | "!=" => false,
-            word => word.ends_with('=') && file.head_before(sign).any(is_followed),
+            word => word.ends_with('=') && file.head_before(sign).any(leads_away),
         };
         function.body.clone().any(is_store)
     }

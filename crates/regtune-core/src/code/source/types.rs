@@ -44,14 +44,17 @@ impl Declared {
     }
 
     fn add_alias(&mut self, number: usize, file: &SourceFile, keyword: usize) {
-        let rest = file.outside_brackets(keyword..file.tokens.len());
-        let tokens = Vec::from_iter(rest.take_while(|&at| file.word(at) != ";"));
-        let name = match file.word(keyword) {
-            "using" => Some(keyword + 1).filter(|&name| file.word(name + 1) == "="),
-            _ => tokens.iter().copied().rfind(|&at| file.tokens[at].kind == Kind::Word),
+        let mut rest = file.outside_brackets(keyword..file.tokens.len());
+        let Some(end) = rest.find(|&at| file.word(at) == ";") else { return };
+        let names = match file.word(keyword) {
+            "using" => Vec::from_iter(Some(keyword + 1).filter(|&name| file.word(name + 1) == "=")),
+            _ => {
+                let declarators = file.split_at_commas(keyword + 1..end, true).into_iter();
+                declarators.filter_map(|own| declared_name(file, own)).collect()
+            }
         };
-        if let Some((name, &last)) = name.zip(tokens.last()) {
-            self.aliases.entry(file.word(name).into()).or_default().push((number, keyword + 1..last + 1));
+        for name in names.into_iter().map(|at| file.word(at)) {
+            self.aliases.entry(name.into()).or_default().push((number, keyword + 1..end));
         }
     }
 
@@ -77,6 +80,22 @@ impl Declared {
             self.members.entry(file.word(name).into()).or_default().push((number, name));
         }
     }
+}
+
+/// The `Rows` of `float Rows[4]`, and of `float (*Rows)[4]`.
+fn declared_name(file: &SourceFile, declarator: Range<usize>) -> Option<usize> {
+    let tokens = Vec::from_iter(file.outside_brackets(declarator));
+    match tokens.iter().find(|&&at| file.word(at) == "(" && matches!(file.word(at + 1), "*" | "&")) {
+        Some(&opening) => Some(file.partner(opening)? - 1),
+        None => tokens
+            .into_iter()
+            .rfind(|&at| file.tokens[at].kind == Kind::Word && file.word(at) != "__attribute__"),
+    }
+}
+
+pub(super) fn is_plain_word(word: &str) -> bool {
+    let scalar = word.strip_suffix(['1', '2', '3', '4']).unwrap_or(word);
+    PLAIN_WORDS.split_ascii_whitespace().any(|own| own == word || own == scalar)
 }
 
 impl<'a> Sources<'a> {
@@ -143,11 +162,7 @@ impl<'a> Sources<'a> {
 
     /// Whether it is a number or one of CUDA's vectors, and so holds no address and no array.
     pub fn is_plain_type(&self, file: &SourceFile, specifiers: Range<usize>) -> bool {
-        let is_plain = |word: &str| {
-            let scalar = word.strip_suffix(['1', '2', '3', '4']).unwrap_or(word);
-            PLAIN_WORDS.split_ascii_whitespace().any(|own| own == word || own == scalar)
-        };
-        self.words_of_type(file, specifiers).into_iter().all(is_plain)
+        self.words_of_type(file, specifiers).into_iter().all(is_plain_word)
     }
 
     /// Whether the type has one of these words, be it through an alias or a macro.
@@ -163,9 +178,27 @@ impl<'a> Sources<'a> {
         self.found(&self.declared().members, name).any(|(file, name)| {
             let brackets = file.outside_brackets(name + 1..file.tokens.len());
             let rank = brackets.take_while(|&at| file.word(at) == "[").count();
-            let is_array_type = |at: usize| file.word(at) != "[" && self.type_has(file, at..at + 1, &["["]);
-            subscripts < rank || subscripts == rank && file.head_before(name).any(is_array_type)
+            subscripts < rank || subscripts == rank && self.may_have_array_type(file, name)
         })
+    }
+
+    /// A type from outside the project may be one.
+    fn may_have_array_type(&self, file: &SourceFile, member: usize) -> bool {
+        let head = file.head_before(member);
+        let ends_type = |&at: &usize| file.word(at) == "*" || matches!(file.word(at + 1), "," | "[" | "=");
+        let words = self.words_of_type(file, head.start..head.clone().find(ends_type).unwrap_or(head.end));
+        let is_known = |word: &&str| {
+            is_plain_word(word)
+                || matches!(*word, "struct" | "{" | "*")
+                || self.declared().classes.contains(*word)
+        };
+        file.word_before(member) != "*" && !words.iter().all(is_known)
+    }
+
+    /// Whether some struct of the project has a pointer or a reference with this name.
+    pub(super) fn is_indirect_member(&self, name: &str) -> bool {
+        let mut members = self.found(&self.declared().members, name);
+        members.any(|(file, at)| matches!(file.word_before(at), "*" | "&" | "__restrict__"))
     }
 
     /// Whether every struct of the project that has such a member has it as a pointer.

@@ -121,7 +121,7 @@ fn rows_of<'a>(analysis: &Analysis<'a>, counted: &ForLoop<'a>, through: Store) -
             rows.push(Row { places: vec![load.tokens], is_shared: is_own && through != Store::Registers });
         }
     }
-    rows.retain(|row| row.places.iter().any(|own| analysis.always_reaches(counted.body, own.start)));
+    rows.retain(|row| row.places.iter().any(|own| analysis.always_reads(counted.body, own.start)));
     let (mut shared, copied): (Vec<Row>, Vec<Row>) = rows.into_iter().partition(|row| row.is_shared);
     shared.truncate(MOST_SHARED_ROWS);
     shared.into_iter().chain(copied).take(MOST_ROWS).collect()
@@ -250,11 +250,6 @@ fn one_tile(
 
 /// It is written out where the pointer's is, so that interleaving can make an array of it.
 fn type_of_copy(analysis: &Analysis, pointer: usize, tile: &str) -> String {
-    let specifiers = analysis.variable_at(pointer).map_or(0..0, |own| analysis[own].specifiers.clone());
-    let is_kept = |at: usize| analysis.file.word(at) != "const";
-    let element = analysis.file.text_with(specifiers, |at| (!is_kept(at)).then(String::new));
-    match element.trim() {
-        "" | "auto" => "auto".into(),
-        element => format!("regtune::Row<{tile}, {element}>"),
-    }
+    let element = analysis.variable_at(pointer).and_then(|own| analysis.element_type(own));
+    element.map_or("auto".into(), |element| format!("regtune::Row<{tile}, {element}>"))
 }

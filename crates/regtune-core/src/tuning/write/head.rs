@@ -51,12 +51,9 @@ pub fn write_in_place(kernel: &Kernel, plan: &mut Plan) -> Result<(), Hindrance>
         plan.edit(file.insert(file.preamble_end(definition.head.start), lines + "\n").once())?;
     }
     for (file, declaration, is_own) in source.declarations() {
-        for star in stars_to_restrict(source, &restricted, file, &declaration) {
-            if !is_own {
-                return Err(Hindrance(format!(
-                    "the template at {} may declare it in other words",
-                    file.place(star)
-                )));
+        for star in stars_to_restrict(source, &restricted, file, &declaration)? {
+            if !is_own || qualifier != "__restrict__" {
+                return Err(unrestrictable(file, star));
             }
             plan.edit(file.suffix(star, format!("{qualifier} ")))?;
         }
@@ -74,9 +71,9 @@ pub fn stars_to_restrict(
     restricted: &[usize],
     file: &SourceFile,
     declaration: &Signature,
-) -> Vec<usize> {
+) -> Result<Vec<usize>, Hindrance> {
     if file.template_clause(&declaration.head).is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let declared = file.split_at_commas(declaration.parameter_list.clone(), true);
     let mut stars = Vec::new();
@@ -84,8 +81,13 @@ pub fn stars_to_restrict(
         let end = tokens.clone().find(|&at| file.word(at) == "=").unwrap_or(tokens.end);
         let star = (tokens.start..end).rfind(|&at| file.word(at) == "*");
         if defined.is_some_and(|own| restricted.contains(&own.name)) {
-            stars.extend(star.filter(|&at| !file.word(at + 1).starts_with("__restrict")));
+            let star = star.ok_or_else(|| unrestrictable(file, tokens.start))?;
+            stars.extend(Some(star).filter(|&at| !file.word(at + 1).starts_with("__restrict")));
         }
     }
-    stars
+    Ok(stars)
+}
+
+fn unrestrictable(file: &SourceFile, token: usize) -> Hindrance {
+    Hindrance(format!("its declaration at {} cannot be given the same `__restrict__`", file.place(token)))
 }

@@ -131,7 +131,7 @@ pub(super) fn declarations(
     let (mut edits, new) = (EditSet::default(), name(source));
     for (file, declaration, _) in source.declarations() {
         let (name, closing) = (declaration.head.end, declaration.parameter_list.end);
-        let stars = super::head::stars_to_restrict(source, &head.restricted, file, &declaration);
+        let stars = super::head::stars_to_restrict(source, &head.restricted, file, &declaration)?;
         let text = file.text_with(declaration.head.start..closing + 2, |token| match added {
             _ if stars.contains(&token) => Some("*__restrict__ ".into()),
             Some(parameter) if token == closing => Some(format!(", {parameter})")),

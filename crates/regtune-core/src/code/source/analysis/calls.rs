@@ -1,19 +1,20 @@
 //! Which calls and macros only give a value.
 
 use super::{Analysis, Storage, VariableId};
+use crate::code::source::types::is_plain_word;
 use crate::code::source::{Definition, Kind, SourceFile};
 use std::ops::Range;
 
 /// They have parentheses after them, and call nothing.
-const NO_CALLS: &str = "if for while switch return sizeof alignof decltype constexpr else do case static_assert \
-    bool char short int long unsigned signed float double half __half size_t ptrdiff_t uint dim3 \
-    int32_t uint32_t int64_t uint64_t static_cast reinterpret_cast const_cast";
+const NO_CALLS: &str = "if for while switch return sizeof alignof decltype else do case static_assert \
+    static_cast reinterpret_cast const_cast";
 
 /// Each also with an `f` after it, and with two underscores before it.
 const MATHEMATICS: &str = "abs fabs labs llabs min max fmin fmax umin umax sqrt rsqrt cbrt rcbrt hypot rhypot pow exp exp2 \
     exp10 expm1 log log2 log10 log1p sin cos tan sinpi cospi asin acos atan atan2 sinh cosh tanh asinh acosh atanh erf erfc \
     erfinv normcdf tgamma lgamma floor ceil trunc round rint lrint lround nearbyint fmod remainder copysign fdim fma ldexp \
-    isnan isinf isfinite signbit saturate fdivide ldg popc popcll clz clzll ffs ffsll brev mul24 umul24 mulhi umulhi sad";
+    isnan isinf isfinite signbit saturate fdivide ldg popc popcll clz clzll ffs ffsll brev mul24 umul24 mulhi umulhi sad \
+    nextafter erfcx erfcinv normcdfinv llrint llround scalbn ilogb logb j0 j1 y0 y1 hexp hlog hsqrt hrsqrt hsin hcos";
 
 /// Beginnings of CUDA's conversions and of its arithmetic with a rounding mode.
 const INTRINSICS: &str = "make_float make_double make_int make_uint make_uchar __float __double __int __uint __half __ll \
@@ -21,7 +22,7 @@ const INTRINSICS: &str = "make_float make_double make_int make_uint make_uchar _
 
 /// Beginnings of those that may have effects.
 const OTHER_BUILTINS: &str = "__ atomic tex surf make_ curand cuC printf memcpy memset sincos frexp modf remquo norm \
-    rnorm alignas noexcept";
+    rnorm alignas noexcept infinity lowest epsilon quiet_NaN";
 
 /// Functions that call functions are followed this far.
 const DEEPEST_CALL: usize = 4;
@@ -30,6 +31,7 @@ fn is_builtin_value(name: &str) -> bool {
     let is_in = |list: &str, word: &str| list.split_ascii_whitespace().any(|own| own == word);
     let bare = name.trim_start_matches("__");
     is_in(NO_CALLS, name)
+        || is_plain_word(name)
         || is_in(MATHEMATICS, bare)
         || bare.strip_suffix('f').is_some_and(|double| is_in(MATHEMATICS, double))
         || INTRINSICS.split_ascii_whitespace().any(|own| name.starts_with(own))
@@ -152,7 +154,8 @@ impl Analysis<'_> {
         for own in self.sources.macros_in(self.file, token..token + 1) {
             let is_argument =
                 |word: &str| own.text.words(0..own.body().start).any(|parameter| parameter == word);
-            let words = own.text.words(own.body()).filter(|word| !is_argument(word));
+            let names = own.body().filter(|&at| !matches!(own.text.word_before(at), "." | "->"));
+            let words = names.map(|at| own.text.word(at)).filter(|word| !is_argument(word));
             variables.extend(words.filter_map(|word| self.variable_named(word, token)));
         }
         variables

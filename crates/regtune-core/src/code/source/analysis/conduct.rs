@@ -118,9 +118,14 @@ impl Analysis<'_> {
 
     /// Whether the function or macro that it names may read memory that it is not given a pointer to.
     fn may_read_by_itself(&self, name: Node) -> bool {
-        let words = self.sources.words_behind([self.first_word(name)]);
-        let is_way = |word: &&str| matches!(*word, "[" | "->") || self.sources.is_pointer_member(word);
-        words.len() > 1 && words.iter().any(is_way) || self.names_address(name)
+        let word = self.first_word(name);
+        let reads = || {
+            let words = self.sources.words_behind([word]);
+            let is_way = |word: &&str| matches!(*word, "[" | "->") || self.sources.is_pointer_member(word);
+            words.len() > 1 && words.iter().any(is_way)
+        };
+        let is_reader = *self.readers.borrow_mut().entry(word.into()).or_insert_with(reads);
+        is_reader || self.names_address(name)
     }
 
     fn names_address(&self, node: Node) -> bool {

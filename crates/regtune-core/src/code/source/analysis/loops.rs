@@ -1,7 +1,7 @@
 //! Loops that count, and the jumps that leave a statement.
 
 use super::{Analysis, VariableId};
-use crate::code::source::{Node, NodeKind, Role};
+use crate::code::source::{Definition, Node, NodeKind, Role, SourceFile};
 use std::iter;
 use std::ops::Range;
 
@@ -134,6 +134,21 @@ impl<'a> Analysis<'a> {
         if node.kind() == NodeKind::Block { node.children().collect() } else { vec![node] }
     }
 
+    /// Whether each pass through `body` loads the element that starts at `token`. Binding a reference does not.
+    pub fn always_reads(&self, body: Node<'a>, token: usize) -> bool {
+        let binds = |&own: &VariableId| self[own].is_reference && self[own].initializer.contains(&token);
+        let takes_reference = |(file, own): (&SourceFile, &Definition)| {
+            file.words(own.parameter_list.clone()).any(|word| word == "&")
+        };
+        let is_used = match self.variables().find(binds) {
+            Some(reference) => self.mentions(reference).any(|at| at > token && self.always_reads(body, at)),
+            None => {
+                !self.sources.functions_named(self.file.callee_around(token)).into_iter().any(takes_reference)
+            }
+        };
+        is_used && self.always_reaches(body, token)
+    }
+
     /// Whether each pass through `body` that starts also evaluates what starts at `token`.
     pub fn always_reaches(&self, body: Node<'a>, token: usize) -> bool {
         let file = self.file;
@@ -143,7 +158,7 @@ impl<'a> Analysis<'a> {
         };
         let may_skip = |at: usize| {
             let is_logical = matches!(file.word(at), "&" | "|") && file.word(at + 1) == file.word(at);
-            is_logical || matches!(file.word(at), "?" | "sizeof" | "decltype")
+            is_logical || matches!(file.word(at), "?" | "and" | "or" | "sizeof" | "decltype")
         };
         let mut brackets = iter::successors(file.bracket_around(token), |&inner| file.bracket_around(inner));
         let is_in_macro = brackets.any(|own| !self.sources.macros_named(file.word_before(own)).is_empty());

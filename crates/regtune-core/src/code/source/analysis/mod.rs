@@ -36,6 +36,8 @@ pub struct Analysis<'a> {
     /// How many calls lead here from the kernel.
     depth: usize,
     pure_functions: RefCell<HashMap<String, bool>>,
+    /// Whether a function or a macro reads memory by itself.
+    readers: RefCell<HashMap<String, bool>>,
 }
 
 impl<'a> Analysis<'a> {
@@ -65,8 +67,9 @@ impl<'a> Analysis<'a> {
             return Err(format!("its body at {} has more than {MOST_TOKENS} tokens", file.place(body.start)));
         }
         let root = file.node_around(body.start - 1..body.end + 1).map_err(|error| error.to_string())?;
-        let (variables, pure_functions) = (Vec::new(), RefCell::default());
-        let mut analysis = Self { file, definition, sources, root, variables, depth, pure_functions };
+        let (variables, pure_functions, readers) = Default::default();
+        let mut analysis =
+            Self { file, definition, sources, root, variables, depth, pure_functions, readers };
         if let Some(token) = analysis.hidden_statement() {
             return Err(format!("{} is not followed", analysis.quote(token)));
         }

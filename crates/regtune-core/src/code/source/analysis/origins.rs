@@ -81,7 +81,8 @@ impl Analysis<'_> {
     pub fn is_same_in_block(&self, tokens: Range<usize>) -> bool {
         let (file, changed) = (self.file, self.conduct(self.root).changed);
         let may_differ = |tokens: Range<usize>| {
-            self.sources.words_behind(file.words(tokens.clone())).contains("threadIdx")
+            let words = self.sources.words_behind(file.words(tokens.clone()));
+            words.iter().any(|word| *word == "threadIdx" || !self.sources.functions_named(word).is_empty())
                 || self.first_effectful_call(tokens).is_some()
         };
         if self.sources.implicit_words(file, self.definition).contains("threadIdx") {

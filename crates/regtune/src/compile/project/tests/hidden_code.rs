@@ -3,7 +3,8 @@
 use super::restructuring::{Cases, INDEX, assert_refuses, assert_refuses_after, kernels};
 use super::*;
 
-const HIDING: &str = "struct Span { const float *data; }; struct Pair { float x[2]; }; typedef float Two[2]; \
+const HIDING: &str = "struct Span { const float *data; }; struct Pair { float x[2]; }; typedef float Two[2], Three[3]; \
+    typedef float (*Rows)[4]; struct Body { Two place; }; \
     __device__ float element(Span span, int k) { return span.data[k]; } \
     __device__ void fill(float *to, const float *from) { to[0] = from[0]; } \
     template <int N> __device__ int rank_in() { return threadIdx.y * N + threadIdx.x; }\n";
@@ -28,7 +29,7 @@ fn a_pointer_is_followed_through_structs_and_shared_memory() {
 }
 
 #[test]
-fn a_row_is_not_staged_if_it_may_be_local_or_lend_an_address() {
+fn a_row_is_not_staged_if_it_may_be_local_or_unread_or_lend_an_address() {
     let sum = "float s = 0; for (int k = 0; k < n; ++k)";
     let text = kernels(&[
         &format!(
@@ -38,10 +39,12 @@ fn a_row_is_not_staged_if_it_may_be_local_or_lend_an_address() {
             "const float *best = in; {sum} {{ const float &v = in[i * n + k]; if (v > s) s = v, best = &v; }} out[i] = best[1];"
         ),
         &format!("{sum} {{ const float &v = in[i * n + k]; s += v; }} out[i] = s;"),
+        &format!("{sum} {{ const float &v = in[i * n + k]; if (k < i) s += v; }} out[i] = s;"),
+        &format!("{sum} s += k < i and in[i * n + k] > 0; out[i] = s;"),
     ]);
     let cases = Cases::new(&format!("{HIDING}{text}"));
     let is_staged = |name| !cases.found(name).offer(&Staging).choices.is_empty();
-    assert_eq!(["k0_", "k1_", "k2_"].map(is_staged), [false, false, true]);
+    assert_eq!(["k0_", "k1_", "k2_", "k3_", "k4_"].map(is_staged), [false, false, true, false, false]);
 }
 
 #[test]
@@ -90,8 +93,9 @@ fn cells_do_not_share_what_only_looks_the_same_for_all() {
         "Two v = {0, 0}; if (n) fill(v, in + i); out[i] = v[0];",
         "Pair v = {}; if (n) fill(v.x, in + i); const float first = v.x[0]; out[i] = first;",
         "if (blockIdx.x * 128 + rank_in<128>() >= n) return; __syncthreads(); out[i] = in[i];",
+        "Body v = {}; float *q = v.place; q[0] = uint8_t(in[i]); const float first = v.place[0]; out[i] = first;",
     ]);
-    let cases = Cases::new(&format!("{HIDING}{text}"));
+    let cases = Cases::new(&format!("#include <cstdint>\n{HIDING}{text}"));
     let interleaved = |name| {
         let found = cases.found(name);
         let choice =
@@ -100,6 +104,7 @@ fn cells_do_not_share_what_only_looks_the_same_for_all() {
     };
     assert_eq!(["k0_", "k2_"].map(interleaved), [None, None]);
     assert!(interleaved("k1_").unwrap().contains("Pair v[CELLS];"));
+    assert!(interleaved("k3_").unwrap().contains("Body v[CELLS];"));
 }
 
 #[test]
@@ -120,9 +125,13 @@ fn code_that_runs_without_being_named_is_read() {
         let hindrance = cases.found("k0_").offer(&Coarsen).hindrance.unwrap_or_default();
         assert!(hindrance.contains(reason), "{hindrance}");
     }
-    for (operator, is_interleaved) in
-        [("atomicAdd(total, 1);", false), ("*total += 1;", false), ("own += *total;", true)]
-    {
+    for (operator, is_interleaved) in [
+        ("atomicAdd(total, 1);", false),
+        ("*total += 1;", false),
+        ("*this->total += 1;", false),
+        ("const float surface = 1; own += surface;", true),
+        ("own += *total;", true),
+    ] {
         let class =
             format!("struct Count {{ float *total, own; __device__ void operator++() {{ {operator} }} }};");
         let body = "Count count{out, 0}; ++count; out[i + 1] = in[i] + count.own;";
