@@ -3,7 +3,7 @@
 use super::{
     Experiments, PROGRESS, Results, best, changes_code, forms, restructures, roomiest, structure_of,
 };
-use crate::tuning::levers::SharedSpilling;
+use crate::tuning::levers::{Registers, SharedSpilling};
 use crate::tuning::{Edit, Settings, Stage};
 use std::collections::BTreeMap;
 
@@ -64,11 +64,23 @@ impl Descent {
             axes.iter().copied().flatten().filter(|choice| self.is_promising(choice)).cloned().collect();
         let combinations = match self.rounds_done {
             0 => self.combinations.clone(),
-            _ => vec![winners_together(&axes, &self.effects)],
+            _ => self.later_combinations(&axes, &choices),
         };
         let roomy = roomiest(&limits);
         let candidates = choices.iter().chain(&combinations).flat_map(|own| forms(&self.base, own, &roomy));
         Round { candidates: candidates.collect(), choices, roomy }
+    }
+
+    /// The winners together. A limit changes how many blocks fit, and so which block is best for a rewrite.
+    fn later_combinations(&self, axes: &[&[Settings]], choices: &[Settings]) -> Vec<Settings> {
+        let winners = winners_together(axes, &self.effects);
+        let limit = winners.only_lever(&Registers);
+        let mut combinations = vec![winners];
+        if restructures(&self.base) && self.base.limit().is_none() && !limit.is_empty() {
+            let blocks = choices.iter().filter(|own| own.block().is_some() && own.limit().is_none());
+            combinations.extend(blocks.map(|block| block.overlaid(&limit)));
+        }
+        combinations
     }
 
     fn is_promising(&self, choice: &Settings) -> bool {

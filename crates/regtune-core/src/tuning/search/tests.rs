@@ -133,6 +133,19 @@ fn a_restructuring_that_trails_another_lever_is_searched_too() {
 }
 
 #[test]
+fn the_blocks_of_a_restructuring_are_tried_again_under_its_best_limit() {
+    let found = restructured(&[
+        (&["chunks"], 0.1),
+        (&["staged"], 1.2),
+        (&["staged", "block 64"], 1.2),
+        (&["staged", "(64)"], 1.1),
+        (&["staged", "(64)", "block 64"], 0.9),
+        (&["staged", "(64)", "block 512"], 1.5),
+    ]);
+    assert_eq!(found, "__maxnreg__(64), block 512, rows staged 16 at a time");
+}
+
+#[test]
 fn a_block_that_lost_is_tried_again_with_a_second_restructuring() {
     let found = restructured(&[
         (&["block 512"], 0.7),
