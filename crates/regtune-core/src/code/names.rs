@@ -1,5 +1,6 @@
 //! Kernel names for people: demangled, shortened, and grouped by template.
 
+use super::callables::{self, Callable};
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 use regex::Regex;
 use std::fmt;
@@ -11,25 +12,84 @@ const MAX_DEMANGLED_BYTES: usize = 64 * 1024;
 const MAX_DEPTH: u32 = 128;
 /// Template arguments are abbreviated when a name is longer than this.
 const SHORT_CHARACTERS: usize = 60;
+const MOST_CALLABLES: usize = 2;
 
 /// As nvcc and Clang write it.
 static LAMBDA_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?-u)#\d+\}|\$_\d+").expect("the pattern is valid"));
+
+/// nvcc names the scope of a file's private things after its path.
+static FILE_SCOPE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"_INTERNAL_?\w+::").expect("the pattern is valid"));
 
 /// The C++ declaration, or `name` itself if it is not mangled.
 pub fn demangle(name: &str) -> String {
     demangled(name, DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
 }
 
-/// The name without return type and parameters. Long template arguments are abbreviated.
+/// What reports call a kernel. One that runs a lambda or a functor is named after that: `step lambda(int) 2 via for_each`.
 pub fn short(name: &str) -> String {
-    static QUALIFIERS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?-u)\b(?:[A-Za-z_]\w*::)+").expect("the pattern is valid"));
-    let fits = |text: &str| text.chars().count() <= SHORT_CHARACTERS;
+    let full = untagged(name);
+    after_callables(&full).unwrap_or_else(|| abbreviate(full))
+}
+
+/// The same for all instances of a template, but for those that run different lambdas or functors.
+pub fn group(name: &str) -> String {
+    let full = untagged(name);
+    without_nesting(&after_callables(&full).unwrap_or(full), 0, "")
+}
+
+fn after_callables(full: &str) -> Option<String> {
+    let callables = callables::of(full);
+    let has_lambda = callables.iter().any(|own| matches!(own, Callable::Lambda { .. }));
+    if callables.is_empty() || !has_lambda && fits(full) {
+        return None;
+    }
+    let written = Vec::from_iter(callables.iter().take(MOST_CALLABLES).map(describe));
+    // The scopes between a library and its launcher tell nothing.
+    let launcher = without_nesting(full, 0, "");
+    let launcher = match launcher.split_once("::").zip(launcher.rsplit_once("::")) {
+        Some(((library, _), (_, function))) => format!("{library}::{function}"),
+        None => launcher,
+    };
+    Some(format!("{} via {launcher}", written.join(", ")))
+}
+
+fn describe(callable: &Callable) -> String {
+    let is_brief = |text: &str| text.chars().count() <= SHORT_CHARACTERS / 2;
+    let brief = |name: &str| {
+        let name = FILE_SCOPE.replace_all(name, "");
+        if is_brief(&name) { name.into() } else { without_nesting(&name, 0, "<…>") }
+    };
+    match callable {
+        Callable::Class(name) => brief(name),
+        Callable::Lambda { holder, parameters, numbers } => {
+            let parameters = if is_brief(parameters) { parameters } else { "(…)" };
+            format!("{} lambda{parameters} {}", brief(holder), numbers.join(".")).trim_start().into()
+        }
+    }
+}
+
+/// The kernel's own name, without return type and parameters. Patterns may be written for it too.
+pub fn abbreviated(name: &str) -> String {
+    abbreviate(untagged(name))
+}
+
+fn untagged(name: &str) -> String {
     // Numba puts a hundred characters of compiler flags into such a tag.
     static ABI_TAG: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)\[abi:\w+\]").expect("the pattern is valid"));
-    let full = ABI_TAG.replace_all(&qualified(name), "").into_owned();
+    ABI_TAG.replace_all(&qualified(name), "").into_owned()
+}
+
+fn fits(text: &str) -> bool {
+    text.chars().count() <= SHORT_CHARACTERS
+}
+
+/// Shortens long template arguments.
+fn abbreviate(full: String) -> String {
+    static QUALIFIERS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)\b(?:[A-Za-z_]\w*::)+").expect("the pattern is valid"));
     let Some((function, arguments)) = full.find('<').filter(|_| !fits(&full)).map(|at| full.split_at(at))
     else {
         return full;
@@ -67,8 +127,6 @@ pub fn family(name: &str) -> String {
 /// The declaration, less the scope that nvcc names after the folder of the build. It pairs the kernels of
 /// two builds by one toolkit. The keys of shards' results are made from it, so its result must not change.
 pub fn stable_across_folders(symbol: &str) -> String {
-    static FILE_SCOPE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"_INTERNAL_?\w+::").expect("the pattern is valid"));
     FILE_SCOPE.replace_all(&demangle(symbol), "").into_owned()
 }
 

@@ -1,5 +1,5 @@
 use regtune_core::code::names::{
-    demangle, family, lineage, short, stable_across_folders, stable_across_toolkits,
+    abbreviated, demangle, family, lineage, short, stable_across_folders, stable_across_toolkits,
 };
 
 #[test]
@@ -32,6 +32,46 @@ fn long_template_arguments_are_abbreviated() {
     assert_eq!(short(&format!("void sort<{policy}, {policy}, 4>(int*)")), "sort<Policy<…>, Policy<…>, 4>");
     let callback = "&convert(unsigned long long, unsigned long long, unsigned long long)";
     assert_eq!(short(&format!("void fill<512, {callback}>()")), "fill<512, …>");
+}
+
+#[test]
+fn a_generic_kernel_is_named_after_what_its_author_wrote() {
+    let policy = "lib::RangePolicy<lib::Cuda, lib::IndexType<unsigned long>>";
+    let launch = |body: &str| format!("void lib::Impl::launch<lib::Impl::For<{body}, {policy}>>(int)");
+    for (name, expected) in [
+        ("_Z5applyIZN34_INTERNAL_5fde53de_4_k_cu__Z2goPii2stEPiEUliE_EvT_S1_".into(), "st lambda(int) 1 via apply"),
+        ("apply<void relax<float>(float*)::{lambda(int)#2}>(int)".into(), "relax<float> lambda(int) 2 via apply"),
+        ("apply<step()::$_3>(int)".into(), "step lambda 3 via apply"),
+        (launch("sim::Grid::step(int, int) const::{lambda(int, int)#12}"), "sim::Grid::step lambda(int, int) 12 via lib::launch"),
+        (launch("main::{lambda()#1}::operator()() const::{lambda(int)#2} const"), "main lambda(int) 1.2 via lib::launch"),
+        (launch("Step::operator()(int)::{lambda(int)#1}"), "Step::operator() lambda(int) 1 via lib::launch"),
+        (launch("Axpy<Cell, double2>, float4, (Mode)1, 256ul, Sum"), "Axpy<Cell, double2>, Sum via lib::launch"),
+        (launch("Timed<step()::{lambda(int)#1}>"), "step lambda(int) 1 via lib::launch"),
+        (
+            "mesh::run<256, std::enable_if<true, void>::type mesh::For<step()::{lambda(int)#4}>(int)::{lambda()#1}>()".into(),
+            "step lambda(int) 4 via mesh::run",
+        ),
+        ("app::each<app::step()::{lambda(int)#1}>(int)".into(), "app::step lambda(int) 1 via app::each"),
+        (
+            "mesh::run<void mesh::For<mesh::fill()::{lambda(int)#4}>(int)::{lambda()#1}>()".into(),
+            "mesh::fill lambda(int) 4 via mesh::run",
+        ),
+        (launch(&format!("Merge<{policy}>")), "Merge<…> via lib::launch"),
+        // These are their authors' own, or short as they are.
+        ("each<Axpy>(int)".into(), "each<Axpy>"),
+        (format!("app::gemm<Tile<128, 64>, {policy}>()"), "app::gemm<Tile<…>, RangePolicy<…>>"),
+    ] {
+        assert_eq!(short(&name), expected);
+    }
+    assert_eq!(abbreviated(&launch("Axpy")), "lib::Impl::launch<For<…>>");
+}
+
+#[test]
+fn a_name_that_is_cut_anywhere_is_still_shortened() {
+    let name = "void a::detail::k<void b::f<é>(c::d<int>&) const::{lambda(int)#1}, operator<, (x)>, y*>(int)";
+    for (end, _) in name.char_indices().skip(6) {
+        assert!(!short(&name[..end]).is_empty() && !short(&format!("k<{}", &name[end..])).is_empty());
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::Status;
 use crate::device::capture::{self, Capture, Processes, Program, Runner, StopAfter};
 use crate::device::selection::Selection;
+use crate::system::labels::Labels;
 use crate::system::output::{self, count, table};
 use crate::system::sandbox::Sandbox;
 use crate::system::{process, transcript};
@@ -168,18 +169,19 @@ fn summary(captures: &[Part], folder: &Path) -> String {
 }
 
 fn kernel_table(manifest: &Manifest) -> String {
+    let hot = || manifest.kernels.iter().filter(|kernel| kernel.hot);
+    let labels = Labels::of(hot().map(|kernel| &*kernel.name));
     let row = |kernel: &Kernel| {
         let recorded = kernel
             .unrecorded
             .as_ref()
             .map_or(count(kernel.recordings.len(), "launch"), |reason| format!("nothing: {reason}"));
         vec![
-            names::short(&kernel.name),
+            labels[&kernel.name].into(),
             format!("{:.1}%", 100.0 * manifest.share(kernel)),
             kernel.launches().to_string(),
             recorded,
         ]
     };
-    let rows = manifest.kernels.iter().filter(|kernel| kernel.hot).map(row);
-    table(&["kernel", "GPU time", "launches", "recorded"], &[1, 2], rows)
+    table(&["kernel", "GPU time", "launches", "recorded"], &[1, 2], hot().map(row))
 }

@@ -33,6 +33,7 @@ pub fn matches(pattern: &Regex, symbol: &str) -> bool {
     pattern.is_match(symbol)
         || pattern.is_match(&names::demangle(symbol))
         || pattern.is_match(&names::short(symbol))
+        || pattern.is_match(&names::abbreviated(symbol))
 }
 
 impl Selection {

@@ -2,8 +2,8 @@
 
 use super::Report;
 use super::diagnostic::{self, lines, position, short_path};
+use crate::system::labels::Labels;
 use crate::system::output::{count, known, table};
-use regtune_core::code::names;
 use regtune_core::hardware::occupancy::percent;
 use regtune_core::review::explain::{Excerpt, Kernel, Pressure, Rule, ValueKind};
 use regtune_core::review::listing::ThreadsFrom;
@@ -16,7 +16,8 @@ const BAR_WIDTH: u32 = 10;
 
 pub fn render(report: &Report, all: bool) -> String {
     let mut kernels: Vec<&Kernel> = report.kernels.iter().collect();
-    let mut parts = Vec::from_iter((kernels.len() > 1).then(|| summary(&kernels)));
+    let names = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let mut parts = Vec::from_iter((kernels.len() > 1).then(|| summary(&kernels, &names)));
     let mut notes = report.notes.clone();
     if !all && kernels.len() > MOST_KERNELS {
         let severity = |kernel: &Kernel| kernel.findings.iter().map(|finding| finding.severity).max();
@@ -27,7 +28,7 @@ pub fn render(report: &Report, all: bool) -> String {
         ));
     }
     for kernel in kernels {
-        parts.push(heading(kernel));
+        parts.push(heading(kernel, &names[&kernel.name]));
         parts.extend(kernel.listing.iter().map(|own| excerpt(own, kernel)));
         parts.extend([peak(kernel), gap(kernel)]);
         parts.extend(kernel.findings.iter().map(diagnostic::render));
@@ -38,14 +39,14 @@ pub fn render(report: &Report, all: bool) -> String {
     parts.join("\n")
 }
 
-fn summary(kernels: &[&Kernel]) -> String {
+fn summary(kernels: &[&Kernel], names: &Labels) -> String {
     let row = |kernel: &&Kernel| {
         let figures = &kernel.figures;
         let mut rules: Vec<&str> = kernel.findings.iter().map(|finding| finding.rule.name()).collect();
         rules.sort_unstable();
         rules.dedup();
         vec![
-            names::short(&kernel.name),
+            names[&kernel.name].into(),
             kernel.arch.to_string(),
             figures.registers.to_string(),
             kernel.peak_live_registers.to_string(),
@@ -58,7 +59,7 @@ fn summary(kernels: &[&Kernel]) -> String {
     table(&header, &[2, 3, 4, 5], kernels.iter().map(row))
 }
 
-fn heading(kernel: &Kernel) -> String {
+fn heading(kernel: &Kernel, name: &str) -> String {
     let figures = &kernel.figures;
     let spills = match (figures.spill_store_bytes, figures.spill_load_bytes) {
         (Some(0), Some(0)) if kernel.findings.iter().any(|own| own.rule == Rule::Spill) => {
@@ -71,8 +72,7 @@ fn heading(kernel: &Kernel) -> String {
     let stack =
         figures.stack_bytes.filter(|&bytes| bytes > 0).map(|bytes| format!(", {bytes} bytes of stack"));
     let mut text = format!(
-        "{} ({}): {} registers, {} live at the peak, {spills}{}\n",
-        names::short(&kernel.name),
+        "{name} ({}): {} registers, {} live at the peak, {spills}{}\n",
         kernel.arch,
         figures.registers,
         kernel.peak_live_registers,

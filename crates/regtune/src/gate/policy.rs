@@ -43,10 +43,10 @@ pub struct Terms<'a> {
     pub matched: Vec<usize>,
 }
 
-/// The names that a pattern may be written for: the full one, the one without parameters, the one that
-/// reports show, and the symbol.
+/// The names that a pattern may be written for: the full one, the one without parameters, the short
+/// ones, and the symbol.
 pub fn spellings(kernel: &str, symbol: Option<&str>) -> Vec<String> {
-    [kernel.into(), names::lineage(kernel), names::short(kernel)]
+    [kernel.into(), names::lineage(kernel), names::short(kernel), names::abbreviated(kernel)]
         .into_iter()
         .chain(symbol.map(String::from))
         .collect()

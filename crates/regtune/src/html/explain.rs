@@ -2,6 +2,7 @@
 
 use super::{Page, as_notes, named, rows_in_words};
 use crate::explain::Report;
+use crate::system::labels::Labels;
 use crate::system::output::count;
 use regtune_core::code::names;
 use serde_json::Value;
@@ -21,7 +22,8 @@ pub fn page(report: &Report) -> Page {
         }
         kernels => format!("{}, with {findings}.", rows_in_words(kernels.iter().map(|kernel| &kernel.name))),
     };
-    let kernels: Value = report.kernels.iter().map(|kernel| named(&kernel.name, kernel)).collect();
+    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let kernels: Value = report.kernels.iter().map(|kernel| named(&labels[&kernel.name], kernel)).collect();
     Page {
         command: "explain",
         headline,

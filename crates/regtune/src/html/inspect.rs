@@ -2,11 +2,14 @@
 
 use super::{Page, named};
 use crate::inspect::Report;
+use crate::system::labels::Labels;
 use rayon::prelude::*;
 use serde_json::{Value, json};
 
 pub fn page(report: &Report, summary: String) -> Page {
-    let kernels: Vec<Value> = report.kernels.par_iter().map(|kernel| named(&kernel.name, kernel)).collect();
+    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let kernels: Vec<Value> =
+        report.kernels.par_iter().map(|kernel| named(&labels[&kernel.name], kernel)).collect();
     Page {
         command: "inspect",
         headline: summary.trim_end().into(),

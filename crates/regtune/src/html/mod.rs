@@ -16,7 +16,6 @@ use crate::system::output::count;
 use crate::system::output_file::{OutputFile, starts_with_any};
 use anyhow::Result;
 use minijinja::{Environment, context};
-use regtune_core::code::names;
 use serde::Serialize;
 use serde_json::{Value, json};
 use std::collections::HashSet;
@@ -81,9 +80,9 @@ impl Page {
 }
 
 /// A kernel's JSON, with its name and paths as the terminal shows them.
-fn named(symbol: &str, kernel: &impl Serialize) -> Value {
+fn named(label: &str, kernel: &impl Serialize) -> Value {
     let mut kernel = json!(kernel);
-    kernel["short_name"] = names::short(symbol).into();
+    kernel["short_name"] = label.into();
     shorten_paths(&mut kernel);
     kernel
 }

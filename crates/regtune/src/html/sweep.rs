@@ -2,11 +2,13 @@
 
 use super::{Page, as_notes, named, rows_in_words};
 use crate::sweep::report::{KernelReport, Report};
+use crate::system::labels::Labels;
 use serde_json::{Value, json};
 
 pub fn page(report: &Report, dynamic_shared_bytes: u32) -> Page {
+    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
     let kernel = |kernel: &KernelReport| {
-        let mut data = named(&kernel.name, kernel);
+        let mut data = named(&labels[&kernel.name], kernel);
         for (index, variant) in kernel.variants.iter().enumerate() {
             data["variants"][index]["label"] = variant.settings.to_string().into();
         }

@@ -1,6 +1,7 @@
 //! The page of `tune`. Its sentences about a kernel are those of the terminal.
 
 use super::{Page, named};
+use crate::system::labels::Labels;
 use crate::tune::report::text::{headline, remarks, where_to_paste};
 use crate::tune::report::{KernelReport, Report, answer, command_line, is_about_applying, patch_command};
 use regtune_core::tuning::language::spelled_in;
@@ -11,6 +12,7 @@ use std::path::Path;
 const PATCH_NAME: &str = "regtune.patch";
 
 pub fn page(report: &Report) -> Page {
+    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
     let device = &report.device;
     let facts = [
         Some(format!("Measured on {} ({})", device.name, device.arch)),
@@ -26,7 +28,7 @@ pub fn page(report: &Report) -> Page {
         data: json!({
             "arch": device.arch.plain(),
             "summary": summary(report),
-            "kernels": report.kernels.iter().map(kernel).collect::<Value>(),
+            "kernels": report.kernels.iter().map(|own| kernel(own, &labels[&own.name])).collect::<Value>(),
             "patch": patch(report),
             "comparison": report.comparison.as_ref().map(|own| own.sentences()),
         }),
@@ -58,8 +60,8 @@ fn patch(report: &Report) -> Option<Value> {
     Some(json!({ "diff": diff, "name": name, "command": command }))
 }
 
-fn kernel(kernel: &KernelReport) -> Value {
-    let mut data = named(&kernel.name, kernel);
+fn kernel(kernel: &KernelReport, name: &str) -> Value {
+    let mut data = named(name, kernel);
     let label = |settings| Value::from(spelled_in(kernel.language, settings));
     for (index, variant) in kernel.variants.iter().enumerate() {
         let is_limit = variant.settings.changes_only_limit();

@@ -1,6 +1,7 @@
 //! A sweep for the terminal: one table for each kernel and GPU, with the toolkits side by side.
 
 use super::report::{KernelReport, Report, VariantReport};
+use crate::system::labels::Labels;
 use crate::system::output::{count, known, table};
 use regtune_core::code::names;
 use regtune_core::hardware::occupancy::percent;
@@ -13,11 +14,12 @@ const FRONTIER_MARK: &str = "*";
 /// Without `all`, a table has only the kernel as it is and the frontier.
 pub fn render(report: &Report, all: bool) -> String {
     let has_several_files = report.kernels.iter().any(|kernel| kernel.file != report.kernels[0].file);
+    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
     let mut text = String::new();
     for builds in side_by_side(&report.kernels) {
         let KernelReport { name, file, occupancy_arch, threads, .. } = builds[0];
         let file = if has_several_files { format!(" in {file}") } else { String::new() };
-        text += &format!("{}{file} on {occupancy_arch}, {threads} threads a block\n", names::short(name));
+        text += &format!("{}{file} on {occupancy_arch}, {threads} threads a block\n", &labels[name]);
         text += &comparison(report, &builds, all);
         text.extend(builds.iter().map(|build| remarks(report, build)));
         text += "\n";

@@ -7,6 +7,7 @@ use std::ops::Index;
 /// One very long name would widen every row.
 const MAX_CHARACTERS: usize = 80;
 const EXCERPT_CHARACTERS: usize = 30;
+const MOST_EXCERPTS: usize = 2;
 
 /// The [`labels`] of some kernels, by their symbols.
 pub struct Labels<'a>(HashMap<&'a str, String>);
@@ -29,23 +30,41 @@ impl Index<&str> for Labels<'_> {
 
 /// Overloads and instances whose short names are alike also show where they differ.
 pub fn labels<'a>(kernels: impl Iterator<Item = &'a str>) -> Vec<String> {
-    let named: Vec<(String, &str)> =
+    let mut named: Vec<(String, &str)> =
         kernels.map(|kernel| (cut(&names::short(kernel), MAX_CHARACTERS), kernel)).collect();
-    let mut namesakes: HashMap<&str, BTreeSet<&str>> = HashMap::new();
-    for (short, kernel) in &named {
-        namesakes.entry(short).or_default().insert(kernel);
+    // Two pairs of namesakes may each differ in the same words.
+    for _ in 0..MOST_EXCERPTS {
+        tell_apart(&mut named, with_excerpt);
     }
-    let label = |(short, kernel): &(String, &str)| {
-        let others = &namesakes[short.as_str()];
-        // In sorted order, the names that agree longest are neighbours.
-        let neighbours = [others.range(..*kernel).next_back(), others.range(*kernel..).nth(1)];
-        match neighbours.into_iter().flatten().map(|other| shared_words(kernel, other)).max() {
-            None => short.clone(),
-            Some(_) if kernel.chars().count() <= MAX_CHARACTERS => kernel.to_string(),
-            Some(start) => format!("{short} …{}", cut(&kernel[start..], EXCERPT_CHARACTERS)),
+    tell_apart(&mut named, |label, kernel, all| format!("{label} #{}", all.range(..=kernel).count()));
+    named.iter().map(|(label, _)| one_line(label)).collect()
+}
+
+/// Where kernels share a label, `extend` gets it with each of them, and with them all.
+fn tell_apart<'a>(
+    named: &mut [(String, &'a str)],
+    extend: impl Fn(&str, &'a str, &BTreeSet<&'a str>) -> String,
+) {
+    let mut namesakes: HashMap<String, BTreeSet<&str>> = HashMap::new();
+    for (label, kernel) in &*named {
+        namesakes.entry(label.clone()).or_default().insert(kernel);
+    }
+    for (label, kernel) in named {
+        let all = &namesakes[label];
+        if all.len() > 1 {
+            *label = extend(label, kernel, all);
         }
-    };
-    named.iter().map(|named| one_line(&label(named))).collect()
+    }
+}
+
+fn with_excerpt<'a>(label: &str, kernel: &'a str, namesakes: &BTreeSet<&'a str>) -> String {
+    if kernel.chars().count() <= MAX_CHARACTERS {
+        return kernel.into();
+    }
+    // In sorted order, the names that agree longest are neighbours.
+    let neighbours = [namesakes.range(..kernel).next_back(), namesakes.range(kernel..).nth(1)];
+    let start = neighbours.into_iter().flatten().map(|other| shared_words(kernel, other)).max().unwrap_or(0);
+    format!("{label} …{}", cut(&kernel[start..], EXCERPT_CHARACTERS))
 }
 
 pub fn one_line(text: &str) -> String {
@@ -76,5 +95,18 @@ mod tests {
             labels[4].ends_with("> …int>(int*)") && labels[5].ends_with("> …unsigned>(int*)"),
             "{labels:?}"
         );
+    }
+
+    #[test]
+    fn no_two_kernels_share_a_label() {
+        let (policies, word) = ("Policy<1>, ".repeat(9), "w".repeat(40));
+        let mut kernels = Vec::new();
+        for first in ["int", "long"] {
+            for last in ["int", "long", &format!("{word}1"), &format!("{word}2")] {
+                kernels.push(format!("sort<{policies}{first}, {policies}{last}>(int*)"));
+            }
+        }
+        let labels = labels(kernels.iter().map(String::as_str));
+        assert_eq!(BTreeSet::from_iter(&labels).len(), kernels.len(), "{labels:#?}");
     }
 }

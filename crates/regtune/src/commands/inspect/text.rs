@@ -59,7 +59,7 @@ fn grouped<K: Hash + Eq, V>(pairs: impl Iterator<Item = (K, V)>) -> Vec<Vec<V>> 
 fn families(kernels: &[Kernel]) -> Vec<Vec<&Kernel>> {
     let distinct: HashSet<&str> = kernels.iter().map(|kernel| kernel.name.as_str()).collect();
     let family: HashMap<&str, String> =
-        distinct.into_par_iter().map(|name| (name, names::family(name))).collect();
+        distinct.into_par_iter().map(|name| (name, names::group(name))).collect();
     grouped(kernels.iter().map(|kernel| (&family[kernel.name.as_str()], kernel)))
 }
 

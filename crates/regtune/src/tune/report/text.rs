@@ -3,8 +3,8 @@
 use super::answer::{self, share_text};
 use super::{KernelReport, Measured, Report, Status, VariantReport, Verdict};
 use crate::explain;
+use crate::system::labels::Labels;
 use crate::system::output::{count, known, table};
-use regtune_core::code::names;
 use regtune_core::hardware::occupancy::percent;
 use regtune_core::measure::capture::Language;
 use regtune_core::measure::statistics::Speedup;
@@ -16,7 +16,8 @@ use regtune_gpu::Cache;
 const LOOKS_WORTHWHILE: f64 = 1.015;
 
 pub fn render(report: &Report, with_variants: bool) -> String {
-    let mut text = opening(report);
+    let names = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let mut text = opening(report, &names);
     text += &format!(
         "\nMeasured on {} ({}), with ptxas {}\n",
         report.device.name, report.device.arch, report.ptxas_version
@@ -26,11 +27,11 @@ pub fn render(report: &Report, with_variants: bool) -> String {
         text += &table(
             &["kernel", "GPU time", "now", "tuned", "speedup", "verdict"],
             &[1, 2, 3],
-            report.kernels.iter().map(summary),
+            report.kernels.iter().map(|kernel| summary(kernel, &names)),
         );
     }
     for kernel in &report.kernels {
-        text += &format!("\n{}: {}\n", names::short(&kernel.name), headline(kernel));
+        text += &format!("\n{}: {}\n", &names[&kernel.name], headline(kernel));
         let variants = (with_variants && !kernel.variants.is_empty()).then(|| {
             let not_tried =
                 kernel.not_tried.iter().map(|own| format!("Not tried, {}: {}.\n", own.lever, own.reason));
@@ -60,7 +61,7 @@ pub fn render(report: &Report, with_variants: bool) -> String {
     if notes.is_empty() { text } else { format!("{text}\n{}\n", notes.join("\n")) }
 }
 
-fn opening(report: &Report) -> String {
+fn opening(report: &Report, names: &Labels) -> String {
     let mut lines = vec![answer::headline(report)];
     lines.extend(answer::basis(report).map(String::from));
     lines.extend(answer::coverage(report));
@@ -70,7 +71,7 @@ fn opening(report: &Report) -> String {
             let kernel = &report.kernels[edit.kernel];
             let place = kernel.source.as_ref().map_or(String::new(), |source| format!(" ({source})"));
             let gain = answer::gain_of(kernel).map_or(String::new(), |gain| format!(": {gain}"));
-            lines.push(format!("  {}{place}{gain}\n    {}", names::short(&kernel.name), edit.description));
+            lines.push(format!("  {}{place}{gain}\n    {}", &names[&kernel.name], edit.description));
         }
     }
     if !report.assumptions.is_empty() {
@@ -79,11 +80,11 @@ fn opening(report: &Report) -> String {
     lines.join("\n") + "\n"
 }
 
-fn summary(kernel: &KernelReport) -> Vec<String> {
+fn summary(kernel: &KernelReport, names: &Labels) -> Vec<String> {
     let best = kernel.best.as_ref().filter(|_| kernel.verdict == Verdict::Faster);
     let main = kernel.measured.first();
     vec![
-        names::short(&kernel.name),
+        names[&kernel.name].into(),
         share_text(kernel.share),
         known(main.map(|main| time(main.microseconds))),
         known(best.and(main).and_then(|main| main.best_microseconds).map(time)),

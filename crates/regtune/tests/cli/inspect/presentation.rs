@@ -45,6 +45,25 @@ fn a_large_report_shows_each_template_by_its_worst_instance() {
 }
 
 #[test]
+fn the_lambdas_of_one_launcher_are_named_and_chosen_by_their_functions() {
+    let workspace = Workspace::new();
+    let functions = (0..26).map(|number| {
+        format!("void step{number}(int *p) {{ lib::detail::each<<<1, 32>>>([=] __device__(int i) {{ p[i] = {number}; }}); }}\n")
+    });
+    let launcher =
+        "namespace lib::detail { template <class F> __global__ void each(F f) { f(threadIdx.x); } }\n";
+    workspace.write("k.cu", launcher.to_owned() + &functions.collect::<String>());
+    workspace.nvcc("--extended-lambda -arch=sm_90 -cubin k.cu -o k.cubin");
+    let rows = |arguments: &str| {
+        let text = workspace.regtune(&format!("inspect k.cubin {arguments}")).run().succeeded().stdout;
+        text.matches(" lambda(int) 1 via lib::each  ").count()
+    };
+    assert_eq!(rows(""), 25);
+    assert_eq!(rows("--kernel '^step1[01] lambda'"), 2);
+    assert_eq!(rows("--all --kernel '^lib::detail::each<'"), 26);
+}
+
+#[test]
 fn every_sort_key_puts_its_extreme_first() {
     let workspace = with_large_log();
     let cases = [
