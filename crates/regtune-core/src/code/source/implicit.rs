@@ -2,7 +2,7 @@
 //!
 //! None of it is followed to its class. A function that may use any class is taken to run that of all.
 
-use super::{Definition, Kind, SourceFile, Sources};
+use super::{Definition, Kind, Mention, SourceFile, Sources};
 use std::collections::BTreeSet;
 
 /// Beginnings of the words by which code acts on more than its operands.
@@ -42,7 +42,35 @@ impl<'a> Sources<'a> {
         let is_action = |word: &&str| ACTIONS.iter().any(|own| word.starts_with(own)) && !self.declares(word);
         let callees = words.iter().flat_map(|word| self.device_functions_named(word));
         let mut functions = self.implicit_functions().chain(callees);
-        words.iter().any(is_action) || functions.any(|(file, own)| self.stores_through_pointer(file, own))
+        words.iter().any(is_action)
+            || functions.any(|(file, own)| self.stores_through_pointer(file, own))
+            || self.names_lasting_memory(&words)
+    }
+
+    fn names_lasting_memory(&self, words: &BTreeSet<&str>) -> bool {
+        self.files.iter().any(|file| {
+            let mut mentions = (0..file.tokens.len()).filter(|&at| words.contains(file.word(at)));
+            mentions.any(|at| self.declares_lasting_memory(file, at))
+        })
+    }
+
+    /// Whether the token names a new variable that all threads see, and that can change or holds an address.
+    fn declares_lasting_memory(&self, file: &SourceFile, name: usize) -> bool {
+        // As in `float (*rows)[4]`.
+        let is_bracketed = file.word_before(name) == "*" && file.word(name.wrapping_sub(2)) == "(";
+        let ends_declarator = matches!(file.word(name + 1), "[" | ";" | "," | "=" | "{" | "__attribute__");
+        let may_be_declared = || file.word_before(name) == "," || file.mention(name) == Mention::Declared;
+        let is_variable = is_bracketed || ends_declarator && may_be_declared();
+        if !is_variable {
+            return false;
+        }
+        let start = file.statement_start(if is_bracketed { name - 2 } else { name });
+        let has = |words: &[&str]| self.type_has(file, start..name, words);
+        let is_lasting = match file.definition_around(name) {
+            Some(_) => has(&["static"]),
+            None => has(&["__device__", "__managed__", "__shared__", "__constant__"]),
+        };
+        is_lasting && (has(&["*"]) || !has(&["const", "constexpr", "__constant__"]))
     }
 
     fn may_use_classes(&self, file: &SourceFile, function: &Definition) -> bool {

@@ -181,7 +181,7 @@ impl SourceFile {
         }
     }
 
-    fn statement_start(&self, token: usize) -> usize {
+    pub(super) fn statement_start(&self, token: usize) -> usize {
         let (mut at, least) = (token, self.bracket_around(token).map_or(0, |own| own + 1));
         while at > least && self.word(at - 1) != ";" && self.tokens[at - 1].kind != Kind::Directive {
             at -= 1;

@@ -146,6 +146,29 @@ fn code_that_runs_without_being_named_is_read() {
 }
 
 #[test]
+fn an_operator_may_act_on_a_variable_of_the_device() {
+    for (variable, operator, is_interleaved) in [
+        ("__device__ float seen[4096];", "seen[at] = own;", false),
+        ("__device__ float first[2] = {1, 2}, seen[4096];", "float &to = seen[at]; to = own;", false),
+        ("#define ON_GPU __managed__\nON_GPU float seen[4096];", "own += seen[at];", false),
+        ("typedef float *Address; __constant__ Address seen;", "seen[at] = own;", false),
+        ("__device__ float (*seen)[4];", "seen[at][0] = own;", false),
+        ("", "static float seen[4096]; seen[at] += own; own = seen[at];", false),
+        ("__constant__ float weights[4];", "own += weights[at % 4];", true),
+        ("__device__ inline float twice(float a, float b);", "const float a = 2; own += a;", true),
+        ("__device__ const float step = 2; __device__ float scaled(float own);", "own += step;", true),
+    ] {
+        let class =
+            format!("struct Count {{ int at; float own; __device__ void operator++() {{ {operator} }} }};");
+        let body = "Count count{i, in[i]}; ++count; out[i] = count.own;";
+        let cases = Cases::new(&format!("{variable}\n{class}\n{}", kernels(&[body])));
+        let choices = cases.found("k0_").offer(&Coarsen).choices;
+        let found = choices.iter().any(|own| own.to_string().contains("interleaved"));
+        assert_eq!(found, is_interleaved, "{variable} {operator}");
+    }
+}
+
+#[test]
 fn an_index_that_is_added_to_a_float_keeps_its_two_terms() {
     let text = kernels(&[
         "out[i] = in[0] + blockIdx.y * blockDim.y + threadIdx.y;",
