@@ -32,27 +32,40 @@ struct Found<'a> {
     classes: Vec<Callable<'a>>,
     /// Those in the kernel's own namespace.
     own_lambdas: Vec<Callable<'a>>,
+    /// That namespace, if the kernel is seen to be a library's launcher.
+    library: Option<&'a str>,
 }
 
 /// `kernel` is a demangled name without its parameters. Empty unless it is seen to launch another's code.
 pub fn of(kernel: &str) -> Vec<Callable<'_>> {
-    let scopes = split(kernel, "::");
-    let library = Some(bare(scopes[0])).filter(|_| scopes.len() > 1);
-    let mut found = Found::default();
-    found.read_arguments(&scopes, library, 0);
-    let is_launcher = !found.own_lambdas.is_empty()
-        || library.is_some_and(|own| FOUNDATIONS.contains(&own))
-        || scopes.iter().any(|own| INTERNAL.contains(own));
+    let found = Found::in_kernel(kernel);
     if !found.lambdas.is_empty() {
         found.lambdas
-    } else if is_launcher && !found.classes.is_empty() {
+    } else if found.library.is_some() && !found.classes.is_empty() {
         found.classes
     } else {
         found.own_lambdas
     }
 }
 
+/// The kernel's outermost namespace, if it is that of a library which runs code from outside itself.
+pub fn library_of(kernel: &str) -> Option<&str> {
+    let found = Found::in_kernel(kernel);
+    found.library.filter(|_| !found.lambdas.is_empty() || !found.classes.is_empty())
+}
+
 impl<'a> Found<'a> {
+    fn in_kernel(kernel: &'a str) -> Self {
+        let scopes = split(kernel, "::");
+        let namespace = Some(bare(scopes[0])).filter(|_| scopes.len() > 1);
+        let mut found = Self::default();
+        found.read_arguments(&scopes, namespace, 0);
+        let is_launcher = !found.own_lambdas.is_empty()
+            || namespace.is_some_and(|own| FOUNDATIONS.contains(&own))
+            || scopes.iter().any(|own| INTERNAL.contains(own));
+        Self { library: namespace.filter(|_| is_launcher), ..found }
+    }
+
     fn read_arguments(&mut self, scopes: &[&'a str], library: Option<&str>, depth: usize) {
         for list in scopes.iter().filter_map(|own| template_list(own)).filter(|_| depth < MAX_DEPTH) {
             for argument in split(list, ",") {

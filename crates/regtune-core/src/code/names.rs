@@ -39,6 +39,11 @@ pub fn group(name: &str) -> String {
     without_nesting(&after_callables(&full).unwrap_or(full), 0, "")
 }
 
+/// `Kokkos`, for a kernel of that namespace which runs a lambda or a functor from outside it.
+pub fn launching_library(name: &str) -> Option<String> {
+    callables::library_of(&untagged(name)).map(String::from)
+}
+
 fn after_callables(full: &str) -> Option<String> {
     let callables = callables::of(full);
     let has_lambda = callables.iter().any(|own| matches!(own, Callable::Lambda { .. }));

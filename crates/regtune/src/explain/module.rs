@@ -9,7 +9,7 @@ use regtune_core::code::cubin::lines::LineTable;
 use regtune_core::code::cubin::{self, Cubin};
 use regtune_core::code::ptx;
 use regtune_core::code::ptxas_options::COMPILE_ONLY;
-use regtune_core::review::explain::{self, Kernel, Launch, PtxPlaces, Subject};
+use regtune_core::review::explain::{self, Kernel, Launch, Library, PtxPlaces, Subject};
 use regtune_core::review::listing::{self, Intent, Origin};
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
@@ -48,9 +48,8 @@ impl Explainer<'_> {
     pub fn kernels(&self, build: Build, names: &[String]) -> Result<Explained> {
         let cubin = Cubin::parse(build.cubin)?;
         let table = LineTable::of_source(build.cubin)?;
-        let places = build.ptx.map(PtxPlaces::of).unwrap_or_default();
-        let can_add_lines = table.files.is_empty() && !places.is_empty();
-        let as_built = || self.explain(build, &cubin, &table, &places, names);
+        let can_add_lines = table.files.is_empty() && build.ptx.is_some_and(|ptx| !ptx.files().is_empty());
+        let as_built = || self.explain(build, &cubin, &table, names);
         let (Some(ptx), Some(ptxas)) = (build.ptx, self.ptxas) else { return as_built() };
         let reason = match (!can_add_lines).then(as_built) {
             Some(Ok(explained)) => return Ok(explained),
@@ -62,7 +61,7 @@ impl Explainer<'_> {
             other => other.context(reason.clone())?.cubin,
         };
         let (cubin, table) = (Cubin::parse(&bytes)?, LineTable::of_source(&bytes)?);
-        let mut explained = self.explain(Build { cubin: &bytes, ..build }, &cubin, &table, &places, names)?;
+        let mut explained = self.explain(Build { cubin: &bytes, ..build }, &cubin, &table, names)?;
         if names
             .iter()
             .any(|name| cubin::machine_code(&bytes, name).ok() != cubin::machine_code(build.cubin, name).ok())
@@ -75,18 +74,13 @@ impl Explainer<'_> {
         Ok(explained)
     }
 
-    fn explain(
-        &self,
-        build: Build,
-        cubin: &Cubin,
-        table: &LineTable,
-        places: &PtxPlaces,
-        names: &[String],
-    ) -> Result<Explained> {
-        let embedded = build.ptx.is_none().then(|| PtxPlaces::embedded(build.cubin, table)).flatten();
-        let ptx = build
-            .ptx
-            .map(|module| (module, places))
+    fn explain(&self, build: Build, cubin: &Cubin, table: &LineTable, names: &[String]) -> Result<Explained> {
+        let library = Library::of(table);
+        let shipped = build.ptx.map(|module| (module, PtxPlaces::of(module, &library)));
+        let embedded = shipped.is_none().then(|| PtxPlaces::embedded(build.cubin, table, &library)).flatten();
+        let ptx = shipped
+            .as_ref()
+            .map(|(module, places)| (*module, places))
             .or(embedded.as_ref().map(|(module, places)| (module, places)));
         let mut notes = caveats(cubin, table, ptx.is_some());
         let sources = sources::load(table, build.source_dir, &mut notes);
@@ -131,6 +125,7 @@ impl Explainer<'_> {
                     row,
                     code: codes.get(&kernel.name)?,
                     lines: table.lines(&kernel.name),
+                    library: &library,
                     ptx,
                     ptxas_options: build.ptxas_options,
                     sources: &sources,

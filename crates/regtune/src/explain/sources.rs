@@ -25,7 +25,7 @@ pub fn load(table: &LineTable, root: &Path, notes: &mut BTreeSet<String>) -> Sou
         let found = [root.join(recorded)].into_iter().chain(moved).find(fits);
         if let Some(content) = found.and_then(|path| fs::read(path).ok()) {
             sources.add(file.clone(), &content);
-        } else if !(Place { file: file.clone(), line: 1 }).is_in_library() {
+        } else if !(Place { file: file.clone(), line: 1 }).is_in_toolkit() {
             notes.insert(match recorded.is_file() {
                 true => format!("{file} has changed since it was compiled, so its text is not shown"),
                 false => format!("{file} was not found; --source-dir says where the sources are now"),

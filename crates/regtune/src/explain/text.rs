@@ -71,8 +71,9 @@ fn heading(kernel: &Kernel, name: &str) -> String {
     };
     let stack =
         figures.stack_bytes.filter(|&bytes| bytes > 0).map(|bytes| format!(", {bytes} bytes of stack"));
+    let place = kernel.callable.as_ref().map(|place| format!("{}, ", position(place))).unwrap_or_default();
     let mut text = format!(
-        "{name} ({}): {} registers, {} live at the peak, {spills}{}\n",
+        "{name} ({place}{}): {} registers, {} live at the peak, {spills}{}\n",
         kernel.arch,
         figures.registers,
         kernel.peak_live_registers,

@@ -29,7 +29,7 @@ pub struct Place {
 
 impl Place {
     /// Whether it is in a header of the toolkit or the system.
-    pub fn is_in_library(&self) -> bool {
+    pub fn is_in_toolkit(&self) -> bool {
         // nvcc names its own headers through `bin/..`, except those of CUB, Thrust and libcu++.
         const FOLDERS: [&str; 7] = [
             "/bin/../",

@@ -4,6 +4,7 @@
 //! look there, and then check that the machine code still has what they found.
 
 mod finding;
+mod library;
 mod located;
 mod peak;
 mod pressure;
@@ -13,6 +14,7 @@ mod sources;
 
 pub use crate::code::cubin::lines::Place;
 pub use finding::{Effect, Finding, Rule, Site};
+pub use library::Library;
 pub use located::PtxPlaces;
 pub use report::{Excerpt, Figures, Gap, Kernel, Line, Peak, Pressure, Row, Step, ValueKind, Values};
 pub use sources::Sources;
@@ -45,6 +47,7 @@ pub struct Subject<'a> {
     pub row: &'a listing::Kernel,
     pub code: &'a sass::Code,
     pub lines: Option<&'a Lines>,
+    pub library: &'a Library,
     pub ptx: Option<(&'a ptx::Module, &'a PtxPlaces)>,
     pub ptxas_options: &'a [String],
     pub sources: &'a Sources,
@@ -57,7 +60,7 @@ pub struct Subject<'a> {
 
 /// None if the kernel has no instructions.
 pub fn kernel(subject: &Subject) -> Option<Kernel> {
-    let located = LocatedCode::new(subject.code, subject.lines);
+    let located = LocatedCode::new(subject.code, subject.lines, subject.library);
     let peak = subject.code.peak()?;
     let peak_live_registers = subject.code.instructions[peak].live_registers;
     let row = assessed(subject.row, &subject.launch);
@@ -66,6 +69,7 @@ pub fn kernel(subject: &Subject) -> Option<Kernel> {
     Some(Kernel {
         name: row.name.clone(),
         demangled: names::demangle(&row.name),
+        callable: located.callable().cloned(),
         arch: subject.arch,
         figures: figures(&row, subject.kernel.code_bytes)?,
         threads: row.threads,

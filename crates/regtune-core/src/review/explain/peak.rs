@@ -1,6 +1,6 @@
 //! What fills the registers at the peak, and why more are allocated than are ever live.
 
-use super::located::{LocatedCode, own_frame};
+use super::located::LocatedCode;
 use super::report::{Gap, Peak, ValueKind, Values};
 use super::sources::Sources;
 use crate::code::cubin::lines::Place;
@@ -35,9 +35,16 @@ pub(super) fn describe(located: &LocatedCode, peak: usize, sources: &Sources) ->
     values.sort_by_key(|values| std::cmp::Reverse(values.registers));
 
     let frames = &located.frames[peak];
+    // The calls by which a library reaches the user's code are the same for all of its lines.
+    let outermost = frames.iter().rposition(|frame| !located.library.holds(&frame.place));
+    let frames = &frames[..outermost.map_or(frames.len(), |at| at + 1)];
     Peak {
         place: located.place(peak).cloned(),
-        called_from: frames.iter().skip(own_frame(frames) + 1).map(|frame| frame.place.clone()).collect(),
+        called_from: frames
+            .iter()
+            .skip(located.library.own_frame(frames) + 1)
+            .map(|frame| frame.place.clone())
+            .collect(),
         helper: Some(code.routine_of(peak).name.clone()).filter(|name| sass::is_helper(name)),
         offset: instruction.offset,
         instruction: format!("{} {}", instruction.opcode, instruction.operands).trim_end().into(),
@@ -68,7 +75,7 @@ fn kind(code: &Code, peak: usize, register: usize, maker: Option<usize>, user: O
 /// An instruction's line in the innermost call that it shares with the peak. Its own line may be
 /// in a small function that is inlined everywhere, and its outermost may be the whole kernel.
 fn place_seen_from<'a>(located: &LocatedCode<'a>, peak: usize, at: usize) -> Option<&'a Place> {
-    let frames = &located.frames[at][own_frame(&located.frames[at])..];
+    let frames = &located.frames[at][located.library.own_frame(&located.frames[at])..];
     let shared =
         frames.iter().rev().zip(located.frames[peak].iter().rev()).take_while(|(own, peak)| own == peak);
     frames.iter().rev().nth(shared.count()).or(frames.first()).map(|frame| &frame.place)

@@ -39,14 +39,14 @@ impl<'a> ByLine<'a> {
         self.0.iter().map(|(&place, &pressure)| Line { place: place.clone(), pressure }).collect()
     }
 
-    /// The user's functions, in the order in which the code reaches them. Of a library's, only
-    /// the kernel and those that lead to its peak.
+    /// The user's functions, in the order in which the code reaches them. A library's follow only if
+    /// the peak is in none of those, and then only the ones that lead to it.
     pub fn listing(&self, located: &LocatedCode<'a>, peak: usize, sources: &Sources) -> Vec<Excerpt> {
         let mut functions = functions(located, peak, sources);
-        let is_library_kernel =
-            located.lines.and_then(|lines| lines.start()).is_some_and(Place::is_in_library);
-        functions
-            .retain(|function| !function.first.is_in_library() || is_library_kernel && function.holds_peak);
+        let is_own = |function: &Function| !located.library.holds(function.first);
+        let is_peak_own = functions.iter().any(|function| is_own(function) && function.holds_peak);
+        let shows_library = located.is_library_kernel() && !is_peak_own;
+        functions.retain(|function| is_own(function) || shows_library && function.holds_peak);
 
         // ptxas files some inlined instructions under the kernel itself. Their own function shows them better.
         let start = located.lines.and_then(|lines| lines.start());
@@ -57,6 +57,7 @@ impl<'a> ByLine<'a> {
         };
         functions.sort_by_key(|function| {
             (
+                !is_own(function),
                 function.called_from.is_empty() && !is_definition(function.first),
                 !function.called_from.is_empty(),
             )

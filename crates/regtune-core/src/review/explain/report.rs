@@ -13,6 +13,8 @@ use std::sync::Arc;
 pub struct Kernel {
     pub name: String,
     pub demangled: String,
+    /// Where the user's code starts, in a library's kernel that runs a lambda or a functor.
+    pub callable: Option<Place>,
     pub arch: Arch,
     #[serde(flatten)]
     pub figures: Figures,

@@ -3,7 +3,7 @@
 use super::{explain, findings, list, pinned, repository, tool};
 use crate::support::{Run, Workspace};
 use regtune_core::code::cubin::lines::LineTable;
-use regtune_core::review::explain::PtxPlaces;
+use regtune_core::review::explain::{Library, PtxPlaces};
 use serde_json::Value;
 use std::fs;
 
@@ -140,7 +140,10 @@ fn damaged_line_information_is_an_error_and_no_panic() {
         let mut cubin = whole.clone();
         cubin[at] = byte;
         let table = LineTable::of_source(&cubin);
-        table.map(|table| PtxPlaces::embedded(&cubin, &table)).err().map(|error| error.to_string())
+        table
+            .map(|table| PtxPlaces::embedded(&cubin, &table, &Library::of(&table)))
+            .err()
+            .map(|error| error.to_string())
     };
     let damage = (0..whole.len()).map(|at| (at, if at % 2 == 0 { 0xff } else { whole[at] ^ 0x90 }));
     let errors: Vec<String> = damage.filter_map(error_with).collect();

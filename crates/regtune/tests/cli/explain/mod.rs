@@ -2,6 +2,7 @@
 
 mod agreement;
 mod inputs;
+mod libraries;
 mod questions;
 mod report;
 mod rules;

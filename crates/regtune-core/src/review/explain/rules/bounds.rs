@@ -1,7 +1,9 @@
 //! The register count against the occupancy steps and the bounds that the user asked for.
 
 use super::{Context, Finding, Rule, Severity};
+use crate::code::names;
 use crate::hardware::occupancy::{self, Block, Limiter, percent};
+use crate::review::explain::Step;
 use crate::review::listing::{self, ThreadsFrom};
 use crate::tuning::settings::Limit;
 
@@ -71,14 +73,7 @@ fn step(context: &Context) -> Option<Finding> {
     {
         return None;
     }
-    // The two attributes exclude each other.
-    let (limit, attribute) = match row.max_threads {
-        Some(threads) if row.threads == Some(threads) => (
-            Limit::LaunchBounds { threads, min_blocks: step.blocks_per_sm },
-            format!("__launch_bounds__({threads}, {})", step.blocks_per_sm),
-        ),
-        _ => (Limit::MaxRegisters(step.registers), format!("__maxnreg__({})", step.registers)),
-    };
+    let (limit, setting) = setting_for(context, step)?;
     let assumed =
         if row.threads_from == Some(ThreadsFrom::Assumed) { " (assumed; give --threads)" } else { "" };
     let message =
@@ -90,6 +85,26 @@ fn step(context: &Context) -> Option<Finding> {
             percent(row.occupancy?),
             percent(step.occupancy)
         ))
-        .fix(format!("try {attribute}. More occupancy is not always faster: `regtune tune` measures it."));
-    Some(finding.effect(context.effect_of_settings(&format!("with {attribute}"), &limit.into())))
+        .fix(format!("try {setting}. More occupancy is not always faster: `regtune tune` measures it."));
+    Some(finding.effect(context.effect_of_settings(&format!("with {setting}"), &limit.into())))
+}
+
+/// How the user can ask for the step. None where only an edit to a library could.
+fn setting_for(context: &Context, step: Step) -> Option<(Limit, String)> {
+    let (row, Step { registers, blocks_per_sm: min_blocks, .. }) = (context.row, step);
+    let threads = row.threads?;
+    let (bounds, cap) = (Limit::LaunchBounds { threads, min_blocks }, Limit::MaxRegisters(registers));
+    if names::launching_library(&row.name).is_some_and(|library| library == "Kokkos") {
+        return Some((bounds, format!("Kokkos::LaunchBounds<{threads}, {min_blocks}> in its policy")));
+    }
+    if context.located.is_library_kernel() {
+        // A kernel's own bounds override the flag.
+        let flag = format!("-maxrregcount={registers} for its whole file");
+        return row.max_threads.is_none().then_some((cap, flag));
+    }
+    // The two attributes exclude each other.
+    if row.max_threads == Some(threads) {
+        return Some((bounds, format!("__launch_bounds__({threads}, {min_blocks})")));
+    }
+    Some((cap, format!("__maxnreg__({registers})")))
 }

@@ -28,7 +28,7 @@ use std::collections::{HashMap, HashSet};
 /// The pattern of a site that has nothing narrower to underline.
 const WHOLE_LINE: &str = "";
 
-/// The most serious first, then in the order of the source.
+/// Those on the user's lines first, the most serious first, and then in the order of the source.
 pub(super) fn findings(subject: &Subject, located: &LocatedCode, row: &listing::Kernel) -> Vec<Finding> {
     let context = Context::new(subject, located, row);
     if DEBUG.is_in(subject.ptxas_options) {
@@ -51,7 +51,11 @@ pub(super) fn findings(subject: &Subject, located: &LocatedCode, row: &listing::
         restructuring::findings,
     ];
     let mut findings: Vec<Finding> = rules.iter().flat_map(|rule| rule(&context)).collect();
-    findings.sort_by_key(|finding| (std::cmp::Reverse(finding.severity), finding.site.place.clone()));
+    findings.sort_by_key(|finding| {
+        let place = finding.site.place.clone();
+        let is_in_library = place.as_ref().is_some_and(|own| subject.library.holds(own));
+        (is_in_library, std::cmp::Reverse(finding.severity), place)
+    });
     findings
 }
 
@@ -115,7 +119,7 @@ impl<'a> Context<'a> {
         Site { place: place.cloned(), text: text.map(String::from), highlight, label: None }
     }
 
-    /// A site for each distinct line of these instructions, in their order.
+    /// A site for each distinct line of these instructions, in their order, the user's first.
     fn sites<'i>(
         &self,
         instructions: impl IntoIterator<Item = &'i ptx::Instruction<'i>>,
@@ -123,12 +127,14 @@ impl<'a> Context<'a> {
     ) -> Vec<Site> {
         let mut seen = HashSet::new();
         let places = instructions.into_iter().map(|instruction| self.place(instruction));
-        places.filter(|&place| seen.insert(place)).map(|place| self.site(place, pattern)).collect()
+        let mut places = Vec::from_iter(places.filter(|&place| seen.insert(place)));
+        places.sort_by_key(|place| place.is_some_and(|own| self.subject.library.holds(own)));
+        places.into_iter().map(|place| self.site(place, pattern)).collect()
     }
 
-    /// Where the kernel is defined.
+    /// Where the kernel is defined, or the user's code that a library's kernel runs.
     fn head(&self) -> Site {
-        let place = self.located.lines.and_then(|lines| lines.start());
+        let place = self.located.callable().or_else(|| self.located.lines?.start());
         self.site(place, r"__(?:launch_bounds|maxnreg)__\s*\([^()]*\)")
     }
 

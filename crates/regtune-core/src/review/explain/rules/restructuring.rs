@@ -11,7 +11,7 @@ pub(super) fn findings(context: &Context) -> Vec<Finding> {
 
 fn in_source(context: &Context) -> Option<Vec<Finding>> {
     let facts = context.facts.as_ref().filter(|facts| !facts.waits_for_others())?;
-    let head = context.located.lines?.start().filter(|place| !place.is_in_library())?;
+    let head = context.located.lines?.start().filter(|place| !context.subject.library.holds(place))?;
     let file = context.subject.sources.file(head)?;
     let definition = file.definition_at_line(Line(head.line as usize))?;
     let sources = Sources::new(std::slice::from_ref(file));
