@@ -22,7 +22,7 @@ pub fn page(report: &Report) -> Page {
         }
         kernels => format!("{}, with {findings}.", rows_in_words(kernels.iter().map(|kernel| &kernel.name))),
     };
-    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let labels = Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name));
     let kernels: Value = report.kernels.iter().map(|kernel| named(&labels[&kernel.name], kernel)).collect();
     Page {
         command: "explain",

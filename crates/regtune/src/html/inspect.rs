@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use serde_json::{Value, json};
 
 pub fn page(report: &Report, summary: String) -> Page {
-    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let labels = Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name));
     let kernels: Vec<Value> =
         report.kernels.par_iter().map(|kernel| named(&labels[&kernel.name], kernel)).collect();
     Page {

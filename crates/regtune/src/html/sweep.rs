@@ -6,7 +6,7 @@ use crate::system::labels::Labels;
 use serde_json::{Value, json};
 
 pub fn page(report: &Report, dynamic_shared_bytes: u32) -> Page {
-    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let labels = Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name));
     let kernel = |kernel: &KernelReport| {
         let mut data = named(&labels[&kernel.name], kernel);
         for (index, variant) in kernel.variants.iter().enumerate() {

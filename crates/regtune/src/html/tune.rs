@@ -12,7 +12,7 @@ use std::path::Path;
 const PATCH_NAME: &str = "regtune.patch";
 
 pub fn page(report: &Report) -> Page {
-    let labels = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let labels = Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name));
     let device = &report.device;
     let facts = [
         Some(format!("Measured on {} ({})", device.name, device.arch)),

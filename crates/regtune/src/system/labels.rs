@@ -9,14 +9,20 @@ const MAX_CHARACTERS: usize = 80;
 const EXCERPT_CHARACTERS: usize = 30;
 const MOST_EXCERPTS: usize = 2;
 
-/// The [`labels`] of some kernels, by their symbols.
+/// The [`distinct_names`] of some kernels, by their symbols.
 pub struct Labels<'a>(HashMap<&'a str, String>);
 
 impl<'a> Labels<'a> {
+    /// Each on one line, as a terminal's table needs them.
     pub fn of(symbols: impl Iterator<Item = &'a str>) -> Self {
+        let Self(names) = Self::for_page(symbols);
+        Self(names.into_iter().map(|(symbol, name)| (symbol, one_line(&name))).collect())
+    }
+
+    pub fn for_page(symbols: impl Iterator<Item = &'a str>) -> Self {
         let symbols = BTreeSet::from_iter(symbols);
         let declarations = Vec::from_iter(symbols.iter().map(|symbol| names::stable_across_toolkits(symbol)));
-        Self(symbols.into_iter().zip(labels(declarations.iter().map(String::as_str))).collect())
+        Self(symbols.into_iter().zip(distinct_names(declarations.iter().map(String::as_str))).collect())
     }
 }
 
@@ -28,8 +34,13 @@ impl Index<&str> for Labels<'_> {
     }
 }
 
-/// Overloads and instances whose short names are alike also show where they differ.
+/// Each on one line.
 pub fn labels<'a>(kernels: impl Iterator<Item = &'a str>) -> Vec<String> {
+    distinct_names(kernels).iter().map(|name| one_line(name)).collect()
+}
+
+/// Overloads and instances whose short names are alike also show where they differ.
+fn distinct_names<'a>(kernels: impl Iterator<Item = &'a str>) -> Vec<String> {
     let mut named: Vec<(String, &str)> =
         kernels.map(|kernel| (cut(&names::short(kernel), MAX_CHARACTERS), kernel)).collect();
     // Two pairs of namesakes may each differ in the same words.
@@ -37,7 +48,7 @@ pub fn labels<'a>(kernels: impl Iterator<Item = &'a str>) -> Vec<String> {
         tell_apart(&mut named, with_excerpt);
     }
     tell_apart(&mut named, |label, kernel, all| format!("{label} #{}", all.range(..=kernel).count()));
-    named.iter().map(|(label, _)| one_line(label)).collect()
+    named.into_iter().map(|(label, _)| label).collect()
 }
 
 /// Where kernels share a label, `extend` gets it with each of them, and with them all.
