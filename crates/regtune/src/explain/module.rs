@@ -76,12 +76,11 @@ impl Explainer<'_> {
 
     fn explain(&self, build: Build, cubin: &Cubin, table: &LineTable, names: &[String]) -> Result<Explained> {
         let library = Library::of(table);
-        let shipped = build.ptx.map(|module| (module, PtxPlaces::of(module, &library)));
-        let embedded = shipped.is_none().then(|| PtxPlaces::embedded(build.cubin, table, &library)).flatten();
-        let ptx = shipped
-            .as_ref()
-            .map(|(module, places)| (*module, places))
-            .or(embedded.as_ref().map(|(module, places)| (module, places)));
+        let (embedded, places) = match build.ptx {
+            Some(module) => (None, Some(PtxPlaces::of(module, &library))),
+            None => PtxPlaces::embedded(build.cubin, table, &library).unzip(),
+        };
+        let ptx = build.ptx.or(embedded.as_ref()).zip(places.as_ref());
         let mut notes = caveats(cubin, table, ptx.is_some());
         let sources = sources::load(table, build.source_dir, &mut notes);
 

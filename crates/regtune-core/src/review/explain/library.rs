@@ -7,7 +7,6 @@ use crate::code::names;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-#[derive(Default)]
 pub struct Library {
     files: HashSet<Arc<str>>,
 }

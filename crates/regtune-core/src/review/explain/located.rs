@@ -15,6 +15,8 @@ pub(super) struct LocatedCode<'a> {
     pub library: &'a Library,
     /// For each instruction, the innermost first and on through the calls that lead to it.
     pub frames: Vec<Vec<&'a Frame>>,
+    /// In a library's kernel, the first line with code of the longest function of the user's that it calls.
+    pub callable: Option<&'a Place>,
 }
 
 impl<'a> LocatedCode<'a> {
@@ -24,7 +26,9 @@ impl<'a> LocatedCode<'a> {
             let path = code.call_path(at).filter(|&at| !sass::is_helper(&code.routine_of(at).name));
             path.filter_map(|at| Some(lines?.frames(code.instructions[at].offset))).flatten().collect()
         };
-        Self { code, lines, library, frames: (0..code.instructions.len()).map(frames_of).collect() }
+        let frames = (0..code.instructions.len()).map(frames_of).collect();
+        let located = Self { code, lines, library, frames, callable: None };
+        Self { callable: located.find_callable(), ..located }
     }
 
     /// The line to name for an instruction.
@@ -37,8 +41,7 @@ impl<'a> LocatedCode<'a> {
         self.lines.and_then(Lines::start).is_some_and(|start| self.library.holds(start))
     }
 
-    /// In a library's kernel, the first line with code of the longest function of the user's that it calls.
-    pub fn callable(&self) -> Option<&'a Place> {
+    fn find_callable(&self) -> Option<&'a Place> {
         if !self.is_library_kernel() {
             return None;
         }
@@ -53,7 +56,6 @@ impl<'a> LocatedCode<'a> {
 }
 
 /// Where the instructions of a PTX module come from.
-#[derive(Default)]
 pub struct PtxPlaces {
     /// Each holds from its offset in the text until the next.
     marks: BTreeMap<usize, Place>,

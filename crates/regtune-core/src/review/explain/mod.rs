@@ -69,7 +69,7 @@ pub fn kernel(subject: &Subject) -> Option<Kernel> {
     Some(Kernel {
         name: row.name.clone(),
         demangled: names::demangle(&row.name),
-        callable: located.callable().cloned(),
+        callable: located.callable.cloned(),
         arch: subject.arch,
         figures: figures(&row, subject.kernel.code_bytes)?,
         threads: row.threads,

@@ -29,7 +29,7 @@ pub(super) fn findings(context: &Context) -> Vec<Finding> {
     {
         let (Some(addresses), Some(bytes)) = (warp.addresses(at), access.access_bytes()) else { continue };
         // A line in a library serves many callers, and is not the user's to change.
-        if context.place(access).is_some_and(|place| context.subject.library.holds(place)) {
+        if context.is_in_library(context.place(access)) {
             continue;
         }
         let record = |by_line: &mut BTreeMap<_, i64>, figure: Option<i64>| {

@@ -53,8 +53,7 @@ pub(super) fn findings(subject: &Subject, located: &LocatedCode, row: &listing::
     let mut findings: Vec<Finding> = rules.iter().flat_map(|rule| rule(&context)).collect();
     findings.sort_by_key(|finding| {
         let place = finding.site.place.clone();
-        let is_in_library = place.as_ref().is_some_and(|own| subject.library.holds(own));
-        (is_in_library, std::cmp::Reverse(finding.severity), place)
+        (context.is_in_library(place.as_ref()), std::cmp::Reverse(finding.severity), place)
     });
     findings
 }
@@ -98,6 +97,10 @@ impl<'a> Context<'a> {
         self.subject.ptx?.1.place(instruction)
     }
 
+    fn is_in_library(&self, place: Option<&Place>) -> bool {
+        place.is_some_and(|own| self.subject.library.holds(own))
+    }
+
     /// Whether the line of a PTX instruction has such machine code. ptxas removes and merges a lot.
     fn became(&self, instruction: &ptx::Instruction, wanted: impl Fn(&sass::Instruction) -> bool) -> bool {
         match self.place(instruction).filter(|_| self.located.lines.is_some()) {
@@ -128,13 +131,13 @@ impl<'a> Context<'a> {
         let mut seen = HashSet::new();
         let places = instructions.into_iter().map(|instruction| self.place(instruction));
         let mut places = Vec::from_iter(places.filter(|&place| seen.insert(place)));
-        places.sort_by_key(|place| place.is_some_and(|own| self.subject.library.holds(own)));
+        places.sort_by_key(|&place| self.is_in_library(place));
         places.into_iter().map(|place| self.site(place, pattern)).collect()
     }
 
     /// Where the kernel is defined, or the user's code that a library's kernel runs.
     fn head(&self) -> Site {
-        let place = self.located.callable().or_else(|| self.located.lines?.start());
+        let place = self.located.callable.or_else(|| self.located.lines?.start());
         self.site(place, r"__(?:launch_bounds|maxnreg)__\s*\([^()]*\)")
     }
 
