@@ -111,6 +111,8 @@ structs! {
         static_shared_bytes: u32,
         local_bytes: u32,
         device: Device,
+        /// The path of the program or library that first launched it, or put it into a graph.
+        launcher: Option<String>,
     }
 
     struct Device {

@@ -14,6 +14,7 @@ mod graphs;
 mod headers;
 mod journal;
 mod launch;
+mod launcher;
 mod memory;
 mod modules;
 mod pause;

@@ -7,7 +7,13 @@ use std::ptr;
 const RTLD_NOW: c_int = 2;
 const RTLD_NOLOAD: c_int = 4;
 
+/// A launch's caller is about a dozen frames from its callback.
+const MOST_FRAMES: usize = 64;
+
 unsafe extern "C" {
+    fn backtrace(frames: *mut *mut c_void, most: c_int) -> c_int;
+    /// `Dl_info` is four pointers, of which the first is the file's name.
+    fn dladdr(address: *const c_void, info: *mut [*const c_char; 4]) -> c_int;
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
     fn dlsym(library: *mut c_void, name: *const c_char) -> *mut c_void;
     safe fn dlerror() -> *const c_char;
@@ -84,6 +90,19 @@ pub fn has_libraries<const N: usize>(words: [&str; N]) -> [bool; N] {
     let mappings = std::fs::read("/proc/self/maps").unwrap_or_default();
     let mappings = String::from_utf8_lossy(&mappings);
     words.map(|word| mappings.contains(word))
+}
+
+/// The file that holds the code of each of this thread's frames, the innermost first.
+pub fn files_on_stack() -> Vec<String> {
+    let mut frames = [ptr::null_mut(); MOST_FRAMES];
+    // SAFETY: there is room for that many.
+    let count = unsafe { backtrace(frames.as_mut_ptr(), MOST_FRAMES as c_int) };
+    let file_of = |&address: &*mut c_void| {
+        let mut info = [ptr::null(); 4];
+        // SAFETY: dladdr takes any address. The name lasts while its code is on the stack.
+        unsafe { (dladdr(address, &mut info) != 0).then(|| text(info[0])) }
+    };
+    frames.iter().take(count as usize).filter_map(file_of).collect()
 }
 
 pub fn at_exit(handler: extern "C" fn()) {

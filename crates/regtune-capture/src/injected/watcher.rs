@@ -8,7 +8,7 @@ use super::modules::Modules;
 use super::pause::Pause;
 use super::recorder::{self, Draft, Recorder, Subject};
 use super::textures::Textures;
-use super::{Capture, FAILED, Result, activity, arguments, system};
+use super::{Capture, FAILED, Result, activity, arguments, launcher, system};
 use crate::records::{Arguments, End, Event, Kernel, KernelName, Launch, ProcessName};
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -145,6 +145,7 @@ impl State {
             static_shared_bytes: attribute(FunctionAttribute::SharedBytes)?,
             local_bytes: attribute(FunctionAttribute::LocalBytes)?,
             device: driver.describe_current_device()?,
+            launcher: launcher::on_stack(),
         }))?;
         let kernel = self.kernels.len() as u32;
         self.arguments.push(Arguments { kernel: id.clone(), ..Arguments::default() });

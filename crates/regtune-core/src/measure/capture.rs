@@ -69,6 +69,21 @@ pub struct Loaded {
     pub local_bytes: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub language: Language,
+    /// None for a kernel that the user wrote.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub provider: Option<Provider>,
+}
+
+/// Where a kernel comes from that the user did not write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Provider {
+    /// An installed library ships it: "libcublasLt".
+    Library(String),
+    /// `torch.compile` generates it.
+    Inductor,
+    /// JAX's compiler generates it.
+    Xla,
 }
 
 /// What a kernel is written in, which decides how a setting is spelled.
@@ -80,6 +95,9 @@ pub enum Language {
     Cupy,
     Triton,
     Numba,
+    /// This and the next have no spelling. A capture stores them as a [`Provider`].
+    Inductor,
+    Xla,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -259,7 +277,23 @@ impl Kernel {
     }
 
     pub fn language(&self) -> Language {
-        self.loaded.as_ref().map(|loaded| loaded.language).unwrap_or_default()
+        match self.provider() {
+            Some(Provider::Inductor) => Language::Inductor,
+            Some(Provider::Xla) => Language::Xla,
+            _ => self.loaded.as_ref().map(|loaded| loaded.language).unwrap_or_default(),
+        }
+    }
+
+    pub fn provider(&self) -> Option<&Provider> {
+        self.loaded.as_ref()?.provider.as_ref()
+    }
+
+    /// The installed library that ships it.
+    pub fn library(&self) -> Option<&str> {
+        match self.provider()? {
+            Provider::Library(name) => Some(name),
+            Provider::Inductor | Provider::Xla => None,
+        }
     }
 
     /// The time that all launches of this shape took.

@@ -7,7 +7,16 @@ use crate::tuning::{Limit, Settings};
 
 /// Triton and Numba have a keyword for a register cap, and no way to write the other edits.
 fn has_only_a_cap(language: Language) -> bool {
-    matches!(language, Language::Triton | Language::Numba)
+    matches!(language, Language::Triton | Language::Numba) || generator(language).is_some()
+}
+
+/// The framework that writes and launches such kernels. Neither takes a setting for one of them.
+pub fn generator(language: Language) -> Option<&'static str> {
+    match language {
+        Language::Inductor => Some("torch.compile"),
+        Language::Xla => Some("XLA"),
+        Language::Cuda | Language::Cupy | Language::Triton | Language::Numba => None,
+    }
 }
 
 /// Those of the register limits that it can express.
@@ -20,7 +29,7 @@ pub fn limits_in(language: Language, mut limits: Vec<Settings>) -> Vec<Settings>
 
 fn keyword(language: Language, registers: u32) -> Option<Paste> {
     let (place, text) = match language {
-        Language::Cuda => return None,
+        Language::Cuda | Language::Inductor | Language::Xla => return None,
         Language::Cupy => (Place::CupyKernel, format!("options=('--maxrregcount={registers}',)")),
         Language::Triton => (Place::TritonLaunch, format!("maxnreg={registers}")),
         Language::Numba => (Place::NumbaDecorator, format!("max_registers={registers}")),
@@ -36,9 +45,19 @@ fn plain_cap(settings: &Settings) -> Option<u32> {
 }
 
 pub fn spelled_in(language: Language, settings: &Settings) -> String {
-    plain_cap(settings)
-        .and_then(|cap| keyword(language, cap))
-        .map_or_else(|| settings.to_string(), |paste| paste.text)
+    match plain_cap(settings) {
+        Some(cap) if generator(language).is_some() => format!("a limit of {cap} registers"),
+        Some(cap) => keyword(language, cap).map_or_else(|| settings.to_string(), |paste| paste.text),
+        None => settings.to_string(),
+    }
+}
+
+/// Why a gain that was measured cannot be had, if the kernel is a generated one.
+pub fn out_of_reach(language: Language, settings: &Settings, speedup: f64) -> Option<String> {
+    let (framework, settings) = (generator(language)?, spelled_in(language, settings));
+    Some(format!(
+        "{settings} would give {speedup:.2}x, but {framework} offers no way to set that for one kernel"
+    ))
 }
 
 /// Turns the lines for CUDA C++ into those for the kernel's own language.

@@ -41,7 +41,7 @@ impl Selection {
         self.top.is_some()
     }
 
-    /// Indices into the manifest's kernels; never none.
+    /// Indices into the manifest's kernels. None if all hot ones are those of libraries.
     pub fn hot_kernels(&self, manifest: &Manifest) -> Result<Vec<usize>> {
         let recorded: Vec<usize> =
             (0..manifest.kernels.len()).filter(|&index| manifest.kernels[index].hot).collect();
@@ -57,8 +57,7 @@ impl Selection {
                 && kernel.total_nanoseconds() as f64 >= total * min_share / 100.0
                 && self.kernel.as_ref().is_none_or(|pattern| matches(pattern, &kernel.name))
         });
-        let chosen: Vec<usize> =
-            chosen.map(|(index, _)| index).take(self.top.map_or(usize::MAX, |top| top as usize)).collect();
+        let mut chosen: Vec<usize> = chosen.map(|(index, _)| index).collect();
         let hottest =
             manifest.kernels.iter().take(5).map(|kernel| {
                 format!("{} ({:.1}%)", names::short(&kernel.name), 100.0 * manifest.share(kernel))
@@ -68,6 +67,14 @@ impl Selection {
             "no kernel passes --kernel and --min-share. The hottest are: {}",
             hottest.collect::<Vec<_>>().join(", ")
         );
+        // A library's kernels must be asked for by name, and even then take only the places that are left.
+        let is_librarys = |&index: &usize| manifest.kernels[index].library().is_some();
+        if self.kernel.is_none() {
+            chosen.retain(|index| !is_librarys(index));
+        }
+        chosen.sort_by_key(is_librarys);
+        chosen.truncate(self.top.map_or(usize::MAX, |top| top as usize));
+        chosen.sort();
         Ok(chosen)
     }
 }

@@ -259,6 +259,9 @@ impl Tuner<'_> {
             ptxas_version: self.ptxas.version.clone(),
             stopped_early,
             other_kernels: launched.saturating_sub(kernels.len()),
+            libraries: report::libraries::libraries(manifest, |index| {
+                kernels.iter().any(|own| own.index == index)
+            }),
             assumptions: report::assumptions(&kernels, comparison.as_ref()),
             comparison,
             kernels,

@@ -5,13 +5,19 @@ use super::{Found, Image, ImageKind, container};
 use crate::code::bytes::{ReadError, Span};
 use crate::code::cubin;
 use object::read::archive::ArchiveFile;
-use object::{FileKind, Object, ObjectKind, ObjectSection};
+use object::{FileKind, Object, ObjectKind, ObjectSection, ReadCache};
+use std::io::{Read, Seek};
 
 const COFF_OPTIONAL_HEADER_SIZE: u64 = 16;
 const ARCHIVE_MAGICS: [&[u8]; 2] = [b"!<arch>\n", b"!<thin>\n"];
 
 pub fn is_host_file(file: &[u8]) -> bool {
     is_archive(file) || is_object(file)
+}
+
+/// Whether a program or shared library has fatbins. Only its headers are read, since it may be very large.
+pub fn has_section(file: impl Read + Seek) -> bool {
+    object::File::parse(&ReadCache::new(file)).is_ok_and(|own| own.section_by_name(".nv_fatbin").is_some())
 }
 
 fn is_archive(file: &[u8]) -> bool {

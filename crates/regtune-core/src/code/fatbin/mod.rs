@@ -5,6 +5,7 @@ mod host;
 mod payload;
 
 pub use crate::code::bytes::ReadError;
+pub use host::has_section;
 
 use crate::code::bytes::Span;
 use crate::hardware::arch::Arch;

@@ -19,7 +19,8 @@ use crate::tuning::{
     Assembly, Choice, Hindrance, Info, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, Stage,
 };
 
-const LANGUAGES: &[Language] = &[Language::Cuda, Language::Cupy, Language::Triton, Language::Numba];
+const LANGUAGES: &[Language] =
+    &[Language::Cuda, Language::Cupy, Language::Triton, Language::Numba, Language::Inductor, Language::Xla];
 
 const HIDDEN_LIMIT: &str = "a macro or another build may give it a register limit of its own";
 

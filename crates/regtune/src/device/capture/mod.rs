@@ -2,9 +2,12 @@
 
 mod events;
 mod folder;
+mod frameworks;
 mod input;
+mod installed;
 mod profile;
 mod program;
+mod providers;
 mod recordings;
 mod reruns;
 mod results;
@@ -76,8 +79,7 @@ struct Planned {
 pub fn rank(runner: &mut Runner, selection: &Selection, processes: Processes) -> Result<Ranking> {
     let (program, folder) = (runner.program, &runner.capture_folder.clone());
     output::note(format!("running {} to rank its kernels", program.name()));
-    let (first_run, run) = runner.time(Purpose::Timing)?;
-    runner.stop_after = run.stop();
+    let (first_run, run) = runner.time_first()?;
     let killed = run.processes.iter().filter(|process| process.end.is_none()).count();
     if killed > 0 {
         output::note(format!(

@@ -4,11 +4,11 @@ use super::{StopAfter, events};
 use anyhow::{Context, Result, ensure};
 use regtune_capture::records::{self, End, Event, KernelName, ProcessName, Timing};
 use regtune_core::hardware::arch::Arch;
-use regtune_core::measure::capture::{Device, Digest, Kernel, Language, Loaded, Shape};
+use regtune_core::measure::capture::{Device, Digest, Kernel, Language, Loaded, Provider, Shape};
 use regtune_core::measure::ranking::{LaunchTimes, Representative, Series, Timed};
 use std::cmp::Reverse;
-use std::collections::HashMap;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 
 /// What one run of the program launched.
 pub struct Run {
@@ -39,6 +39,8 @@ pub struct Ranked {
 #[derive(Default)]
 struct Tally {
     loaded: Option<Loaded>,
+    /// The program or library that launched it. Empty if that is not known.
+    launcher: PathBuf,
     times: LaunchTimes,
     cache_preference: u8,
     /// These two hold for all processes, whichever are counted.
@@ -124,6 +126,28 @@ impl Run {
     }
 }
 
+impl Process {
+    /// Each with its name and its launcher.
+    pub fn loaded_kernels(&mut self) -> impl Iterator<Item = (&str, &mut Loaded, &Path)> {
+        self.tallies
+            .iter_mut()
+            .filter_map(|(id, tally)| Some((&*id.name, tally.loaded.as_mut()?, &*tally.launcher)))
+    }
+
+    /// Whether its launches may include the candidates that a framework tried. Triton's share one name.
+    pub fn may_have_autotuned(&self) -> bool {
+        let (mut names, mut has_namesakes) = (HashSet::new(), false);
+        for (id, tally) in &self.tallies {
+            match tally.loaded.as_ref().and_then(|loaded| loaded.provider.as_ref()) {
+                Some(Provider::Inductor | Provider::Xla) => return true,
+                Some(Provider::Library(_)) => {}
+                None => has_namesakes |= !names.insert(&id.name),
+            }
+        }
+        has_namesakes && self.end.as_ref().is_some_and(|end| end.has_triton)
+    }
+}
+
 impl Reader {
     fn read(mut self, events: impl Iterator<Item = Result<Event>>) -> Result<Process> {
         for event in events {
@@ -131,12 +155,9 @@ impl Reader {
                 Event::Process(name) => self.process.name = name,
                 Event::Kernel(kernel) => {
                     self.kernels.push(kernel.id.clone());
-                    self.process
-                        .tallies
-                        .entry(kernel.id.clone())
-                        .or_default()
-                        .loaded
-                        .get_or_insert(loaded(kernel));
+                    let tally = self.process.tallies.entry(kernel.id.clone()).or_default();
+                    tally.launcher = kernel.launcher.clone().unwrap_or_default().into();
+                    tally.loaded.get_or_insert(loaded(kernel));
                 }
                 Event::Launch(launch) => {
                     let before = self.count(self.kernel(launch.kernel)?, launch.shape, false);
@@ -242,5 +263,6 @@ fn loaded(kernel: records::Kernel) -> Loaded {
         static_shared_bytes: kernel.static_shared_bytes,
         local_bytes: kernel.local_bytes,
         language: Language::default(),
+        provider: None,
     }
 }

@@ -1,13 +1,13 @@
 //! Runs the user's program with the capture library injected.
 
-use super::StopAfter;
 use super::input::Input;
-use super::profile::Run;
+use super::profile::{Process, Run};
 use super::results::{self, Output};
+use super::{StopAfter, frameworks, providers};
 use crate::device::gpu_turn;
-use crate::system::process;
 use crate::system::sandbox::Sandbox;
 use crate::system::transcript::Transcript;
+use crate::system::{output, process};
 use anyhow::{Context, Result, bail, ensure};
 use regtune_capture::records::{
     Delay, FAILURE_BYTES, FAILURE_FILE, FOLDER_VARIABLE, PLAN_FILE, Plan, Target,
@@ -25,7 +25,6 @@ use std::{env, fs, thread};
 use tempfile::TempDir;
 
 const INJECTION_VARIABLE: &str = "CUDA_INJECTION64_PATH";
-const CUPY_VARIABLE: &str = "CUPY_COMPILE_WITH_PTX";
 
 /// A patched program that takes this long, plus this many times the original, has hung.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -123,12 +122,14 @@ pub struct Runner<'a> {
     pub capture_folder: PathBuf,
     library: PathBuf,
     _scratch: TempDir,
+    /// For what a framework compiles in one run and reuses in the next.
+    cache: TempDir,
     input: Input,
     runs: Vec<TempDir>,
     /// Of each run of a program that is compared, until they are taken.
     pub observations: Vec<Observation>,
     /// Later runs differ in speed, so they stop at the same launch as the first rather than the same second.
-    pub(super) stop_after: Option<StopAfter>,
+    stop_after: Option<StopAfter>,
     longest_run: Option<Duration>,
     /// Of the latest run.
     transcript: Option<Transcript>,
@@ -158,6 +159,7 @@ impl<'a> Runner<'a> {
             capture_folder,
             library,
             _scratch: scratch,
+            cache: program.scratch_folder()?,
             input,
             runs: Vec::new(),
             observations: Vec::new(),
@@ -176,7 +178,22 @@ impl<'a> Runner<'a> {
     pub(super) fn time(&mut self, purpose: Purpose) -> Result<(PathBuf, Run)> {
         let folder = self.run(purpose)?;
         // A program that launches nothing has often printed why.
-        let run = Run::read(&folder, &self.program.name()).inspect_err(|_| self.show_output())?;
+        let mut run = Run::read(&folder, &self.program.name()).inspect_err(|_| self.show_output())?;
+        providers::identify(&mut run, &folder);
+        Ok((folder, run))
+    }
+
+    /// Makes the run that later ones repeat. One in which a framework tried candidates is no such
+    /// run: they are not the program's kernels, and with its choices cached it never launches them again.
+    pub(super) fn time_first(&mut self) -> Result<(PathBuf, Run)> {
+        let (mut folder, mut run) = self.time(Purpose::Timing)?;
+        if run.processes.iter().any(Process::may_have_autotuned) {
+            output::note("running it again, to leave out the candidates of its framework's autotuning");
+            self.runs.clear();
+            self.observations.clear();
+            (folder, run) = self.time(Purpose::Timing)?;
+        }
+        self.stop_after = run.stop();
         Ok((folder, run))
     }
 
@@ -214,8 +231,7 @@ impl<'a> Runner<'a> {
 
         let mut command = self.program.command();
         command.env(INJECTION_VARIABLE, &self.library).env(FOLDER_VARIABLE, &folder);
-        // Otherwise CuPy hands the driver machine code only.
-        command.env(CUPY_VARIABLE, env::var_os(CUPY_VARIABLE).unwrap_or("1".into()));
+        frameworks::prepare(&mut command, self.cache.path());
         command.stdin(if self.program.reads_input { self.input.for_next_run()? } else { Stdio::null() });
         let mut outputs = Vec::new();
         if is_compared {

@@ -58,8 +58,7 @@ impl Runner<'_> {
 
     /// Runs the program twice, as a capture does, to learn its launches and their arguments.
     pub fn survey(&mut self) -> Result<Vec<Kernel>> {
-        let (_, run) = self.time(Purpose::Timing)?;
-        self.stop_after = run.stop();
+        let (_, run) = self.time_first()?;
         let mut ranked = run.ranked(None);
         for (_, events) in events::of_each_process(&self.run(Purpose::Recording(Vec::new()))?) {
             for event in events {

@@ -11,7 +11,7 @@ use crate::tune::report::{
 };
 use regtune_core::code::names;
 use regtune_core::measure::capture::{Language, Manifest, Recording};
-use regtune_core::tuning::language::{pastes_in, spelled_in};
+use regtune_core::tuning::language::{out_of_reach, pastes_in, spelled_in};
 use regtune_core::tuning::paste::pastes;
 use regtune_core::tuning::{Settings, Stage};
 
@@ -148,6 +148,9 @@ fn accept(report: &mut KernelReport, instance: &Instance, settings: &Settings) {
     if !best.speedup.is_worthwhile() {
         let reason = "it gains less than 2% from the edits that another instance of its template gets";
         return report.conclude(Verdict::Keep, reason.into());
+    }
+    if let Some(reason) = out_of_reach(report.language, settings, best.speedup.estimate) {
+        return report.conclude(Verdict::Keep, reason);
     }
     if instance.origin.is_err() {
         report.assumptions = pasting_assumptions(instance, report);

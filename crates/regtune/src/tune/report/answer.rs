@@ -1,7 +1,7 @@
 //! The summary in sentences, which the terminal and the page share.
 
 use super::summary::{Basis, Edit, EditState};
-use super::{KernelReport, Report, Verdict};
+use super::{KernelReport, Report, Verdict, libraries};
 use crate::system::output::count;
 use regtune_core::hardware::occupancy::percent;
 
@@ -61,13 +61,16 @@ pub fn coverage(report: &Report) -> Vec<String> {
             rest.push(format!("{} in {}", share_text(shares.iter().sum()), count(shares.len(), noun)));
         }
     }
-    if report.other_kernels > 0 {
-        let share = 1.0 - report.kernels.iter().map(|kernel| kernel.share).sum::<f64>();
-        rest.push(format!("{} in {}", share_text(share), count(report.other_kernels, "other kernel")));
+    let (library_share, library_kernels) = libraries::totals(&report.libraries);
+    let others = report.other_kernels.saturating_sub(library_kernels);
+    if others > 0 {
+        let share = 1.0 - library_share - report.kernels.iter().map(|kernel| kernel.share).sum::<f64>();
+        rest.push(format!("{} in {}", share_text(share), count(others, "other kernel")));
     }
     if !rest.is_empty() {
         sentences.push(format!("Not examined: {}.", rest.join(", ")));
     }
+    sentences.extend(libraries::sentence(&report.libraries));
     sentences
 }
 

@@ -2,6 +2,7 @@
 
 pub mod answer;
 mod curve;
+pub mod libraries;
 mod patch_note;
 pub mod summary;
 pub mod text;
@@ -43,6 +44,9 @@ pub struct Report {
     pub kernels: Vec<KernelReport>,
     /// How many more ran, but were not selected or not reached.
     pub other_kernels: usize,
+    /// Those of the other kernels that installed libraries ship.
+    #[serde(default)]
+    pub libraries: Vec<libraries::Library>,
     /// The diff, where the source is known. `--patch` writes its exact bytes.
     pub patch: Option<String>,
     /// Where `patch -p1` applies it, as seen from the working directory.

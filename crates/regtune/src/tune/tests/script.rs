@@ -157,6 +157,7 @@ impl Script {
                     static_shared_bytes: 0,
                     local_bytes: 0,
                     language: Default::default(),
+                    provider: None,
                 }),
                 shapes: recordings.iter().map(used).collect(),
                 arguments: Some(Arguments {

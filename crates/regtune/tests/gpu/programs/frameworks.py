@@ -99,6 +99,62 @@ def with_extension():
     torch.cuda.synchronize()
 
 
+def with_compile():
+    """A training step: Inductor's kernels, each with several candidates, between those of cuBLAS and ATen."""
+    import torch
+
+    torch.manual_seed(0)
+    layers = [torch.nn.Linear(1024, 2048), torch.nn.GELU(), torch.nn.LayerNorm(2048), torch.nn.Linear(2048, 1024)]
+    model = torch.nn.Sequential(*layers).cuda().bfloat16()
+    source = torch.randn(4096, 1024, device="cuda", dtype=torch.bfloat16)
+
+    @torch.compile
+    def loss(values):
+        return model(values).float().log_softmax(-1).square().mean()
+
+    for _ in range(STEPS):
+        loss(source.sin()).backward()
+    torch.cuda.synchronize()
+
+
+def with_jax():
+    """XLA autotunes the product."""
+    import jax
+    import numpy
+
+    @jax.jit
+    def step(values, weights):
+        hidden = jax.nn.gelu(values @ weights)
+        hidden = (hidden - hidden.mean(0)) / hidden.std(0)
+        return jax.nn.softmax(hidden) + jax.numpy.sin(values)
+
+    random = numpy.random.default_rng(0)
+    values = jax.device_put(random.standard_normal((4096, 1024), "f"))
+    weights = jax.device_put(random.standard_normal((1024, 1024), "f"))
+    for _ in range(STEPS):
+        values = step(values, weights)
+    values.block_until_ready()
+
+
+def with_autotune():
+    global tl
+    import torch
+    import triton
+    import triton.language as tl
+
+    @triton.autotune([triton.Config({"BLOCK": block}) for block in (256, 1024, 4096)], key=[])
+    @triton.jit
+    def waves(source, target, BLOCK: tl.constexpr):
+        at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+        tl.store(target + at, tl.sin(tl.load(source + at)))
+
+    source = torch.rand(256 * N, device="cuda")
+    target = torch.empty_like(source)
+    for _ in range(STEPS):
+        waves[lambda chosen: (256 * N // chosen["BLOCK"],)](source, target)
+    torch.cuda.synchronize()
+
+
 def with_profiler():
     import torch
 

@@ -150,6 +150,7 @@ impl Found {
             may_build_in_values: true,
             instances,
             language: Default::default(),
+            provider: None,
             limits: GPU.limits().unwrap(),
             gpu: GPU,
             usage: Usage {
