@@ -31,7 +31,7 @@ pub struct Kernel {
     pub arguments: Option<Arguments>,
     /// Whether it was chosen for recording.
     pub hot: bool,
-    /// Why a hot kernel has no recordings.
+    /// Why a hot kernel has no recordings, or why a library's was not chosen.
     pub unrecorded: Option<String>,
     pub recordings: Vec<Recording>,
 }

@@ -5,6 +5,23 @@ use crate::code::ptx::{Bounds, Function};
 use crate::measure::capture::Language;
 use crate::tuning::{Limit, Settings};
 
+/// Inductor names a file `c`, and this many characters of a hash.
+const INDUCTOR_HASH_LENGTH: usize = 51;
+
+/// For commands that read a cache of such kernels.
+pub const INDUCTOR_NOTE: &str =
+    "torch.compile offers no way to edit a kernel that it generates, or to set its registers";
+
+/// Whether `torch.compile` wrote this source. Its cache can be anywhere, but has files such as `7k/c7kq...x2.py`.
+pub fn is_inductors_file(source: &str) -> bool {
+    let mut parts = source.rsplit('/');
+    let hash = parts.next().and_then(|name| name.strip_prefix('c')?.strip_suffix(".py"));
+    match (hash, parts.next()) {
+        (Some(hash), Some(folder)) => hash.len() == INDUCTOR_HASH_LENGTH && hash.get(..2) == Some(folder),
+        _ => false,
+    }
+}
+
 /// Triton and Numba have a keyword for a register cap, and no way to write the other edits.
 fn has_only_a_cap(language: Language) -> bool {
     matches!(language, Language::Triton | Language::Numba) || generator(language).is_some()
@@ -111,6 +128,13 @@ mod tests {
         ] {
             assert_eq!(spelled(language, Limit::MaxRegisters(40), directives, &[]), expected);
         }
+    }
+
+    #[test]
+    fn inductors_files_are_known_by_their_names() {
+        let name = "c4huglvjkwrd3twowxpfh5k4yd7wgdgxqwtp74qzkefenpbpmdme.py";
+        assert!(is_inductors_file(&format!("/tmp/torchinductor_me/4h/{name}")));
+        assert!(!is_inductors_file(&format!("/src/{name}")) && !is_inductors_file("/src/on/conv.py"));
     }
 
     #[test]

@@ -8,6 +8,7 @@ use crate::system::output::{self, count, table};
 use crate::system::sandbox::Sandbox;
 use crate::system::{process, transcript};
 use crate::tools::toolkit::Toolkit;
+use crate::tune::report::libraries;
 use anyhow::{Context, Result, anyhow, ensure};
 use regtune_core::code::names;
 use regtune_core::measure::capture::{Kernel, Manifest};
@@ -147,6 +148,7 @@ fn print_json(captures: &[Part]) -> Result<()> {
             "shapes": kernel.shapes,
             "recorded_launches": kernel.recordings.len(),
             "reason": kernel.unrecorded,
+            "library": kernel.library(),
         })
     };
     let kernels: Vec<_> = captures
@@ -183,5 +185,11 @@ fn kernel_table(manifest: &Manifest) -> String {
             recorded,
         ]
     };
-    table(&["kernel", "GPU time", "launches", "recorded"], &[1, 2], hot().map(row))
+    let mut text = table(&["kernel", "GPU time", "launches", "recorded"], &[1, 2], hot().map(row));
+    if let Some(sentence) =
+        libraries::sentence(&libraries::libraries(manifest, |index| manifest.kernels[index].hot))
+    {
+        text += &format!("{sentence}\n");
+    }
+    text
 }

@@ -95,7 +95,10 @@ impl Subject<'_> {
             let is_too_old = message.contains(".version") || message.contains("gpu-name");
             let remedy =
                 if is_too_old { ". Point --toolkit at the toolkit that built the program" } else { "" };
-            format!("ptxas {} cannot compile it: {message}{remedy}", self.ptxas.version)
+            format!(
+                "ptxas {} cannot compile it: {message}{remedy}",
+                self.ptxas.for_ptx(self.unit.ptx.text()).version
+            )
         }))
     }
 

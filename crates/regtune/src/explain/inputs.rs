@@ -229,9 +229,10 @@ impl Reader<'_> {
         let (mut found, kernels) = self.choose(module.entries().map(|entry| &entry.name));
         if !kernels.is_empty() {
             let (ptxas, device) = (Ptxas::find(self.toolkit)?, self.request.launch.device);
+            let ptxas = ptxas.for_ptx(&text);
             let arch =
                 device.map_or(ptxas.nearest_target(module.target), |gpu| code::own_arch(module.target, gpu));
-            let Output { cubin, remarks } = assemble(&ptxas, module.text(), arch, &kernels, &ptxas_options)?;
+            let Output { cubin, remarks } = assemble(ptxas, module.text(), arch, &kernels, &ptxas_options)?;
             found.notes.insert(match ptxas.note_on_old_target(module.target).filter(|_| device.is_none()) {
                 Some(note) => format!("{}: {note}", self.name),
                 None => format!("{} has only PTX for {arch}; ptxas {} compiled it", self.name, ptxas.version),

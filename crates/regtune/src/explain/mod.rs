@@ -12,6 +12,7 @@ pub use module::Build;
 pub use regtune_core::review::explain::{Excerpt, Finding, Kernel, Launch};
 
 use crate::system::output::{self, count};
+use crate::tools::nvdisasm::Nvdisasm;
 use crate::tools::ptxas::Ptxas;
 use crate::tools::toolkit::Toolkit;
 use anyhow::{Context, Result, ensure};
@@ -62,7 +63,7 @@ pub fn explain(request: &Request, toolkit: &Toolkit) -> Result<Report> {
         "--kernel matches none of {}; `regtune inspect` lists them",
         count(kernel_count, "kernel")
     );
-    let nvdisasm = toolkit.tool("nvdisasm")?;
+    let nvdisasm = Nvdisasm::find(toolkit)?;
     let total: usize = modules.iter().map(|module| module.kernels.len()).sum();
     let compiles_fixes = total <= MOST_KERNELS_WITH_EFFECTS;
     let ptxas = Ptxas::find(toolkit).ok();
@@ -104,7 +105,7 @@ pub fn explain(request: &Request, toolkit: &Toolkit) -> Result<Report> {
 }
 
 pub fn kernel(build: Build, name: &str, launch: Launch, toolkit: &Toolkit) -> Result<Kernel> {
-    let nvdisasm = toolkit.tool("nvdisasm")?;
+    let nvdisasm = Nvdisasm::find(toolkit)?;
     let ptxas = Ptxas::find(toolkit).ok();
     let explainer = Explainer { nvdisasm: &nvdisasm, ptxas: ptxas.as_ref(), compiles_fixes: true, launch };
     explainer.kernels(build, &[name.into()])?.kernels.pop().context("the kernel is not in its cubin")

@@ -1,7 +1,7 @@
 //! Explains the kernels of one cubin: gathers lines, life ranges, PTX and source for the analysis.
 
 use super::{inputs, sources};
-use crate::tools::nvdisasm;
+use crate::tools::nvdisasm::Nvdisasm;
 use crate::tools::ptxas::{Job, Ptxas};
 use anyhow::{Context, Result};
 use rayon::prelude::*;
@@ -11,6 +11,7 @@ use regtune_core::code::ptx;
 use regtune_core::code::ptxas_options::COMPILE_ONLY;
 use regtune_core::review::explain::{self, Kernel, Launch, Library, PtxPlaces, Subject};
 use regtune_core::review::listing::{self, Intent, Origin};
+use regtune_core::tuning::language::{INDUCTOR_NOTE, is_inductors_file};
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
@@ -31,7 +32,7 @@ pub struct Build<'a> {
 }
 
 pub struct Explainer<'a> {
-    pub nvdisasm: &'a Path,
+    pub nvdisasm: &'a Nvdisasm<'a>,
     /// Without it, nothing is recompiled.
     pub ptxas: Option<&'a Ptxas>,
     pub compiles_fixes: bool,
@@ -51,6 +52,7 @@ impl Explainer<'_> {
         let can_add_lines = table.files.is_empty() && build.ptx.is_some_and(|ptx| !ptx.files().is_empty());
         let as_built = || self.explain(build, &cubin, &table, names);
         let (Some(ptx), Some(ptxas)) = (build.ptx, self.ptxas) else { return as_built() };
+        let ptxas = ptxas.for_ptx(ptx.text());
         let reason = match (!can_add_lines).then(as_built) {
             Some(Ok(explained)) => return Ok(explained),
             Some(Err(error)) => format!("{error:#}"),
@@ -94,6 +96,7 @@ impl Explainer<'_> {
         // A relocatable kernel's registers are the linker's to settle.
         let is_final = !cubin.relocatable && !COMPILE_ONLY.is_in(build.ptxas_options);
         let ptxas = self.ptxas.filter(|_| self.compiles_fixes && is_final);
+        let ptxas = ptxas.zip(ptx).map(|(ptxas, (module, _))| ptxas.for_ptx(module.text())).or(ptxas);
 
         let is_too_long = |kernel: &cubin::Kernel| kernel.code_bytes > MOST_CODE_BYTES_WITH_EFFECTS;
         if ptxas.is_some() && chosen.iter().any(|(kernel, _)| is_too_long(kernel)) {
@@ -103,7 +106,7 @@ impl Explainer<'_> {
 
         let run = |batch: &[(&cubin::Kernel, &listing::Kernel)]| {
             let symbols: Vec<u32> = batch.iter().map(|(kernel, _)| kernel.symbol).collect();
-            let mut codes = nvdisasm::life_ranges(self.nvdisasm, build.cubin, &symbols)?;
+            let mut codes = self.nvdisasm.life_ranges(build.cubin, &symbols)?;
             for (kernel, _) in batch {
                 codes
                     .get_mut(&kernel.name)
@@ -151,6 +154,7 @@ fn caveats(cubin: &Cubin, table: &LineTable, has_ptx: bool) -> BTreeSet<String> 
             "there is no line information. Build with -lineinfo, which changes no instruction, or explain the source",
         ),
         (!has_ptx, "there is no PTX, so only the rules for spills, local arrays, calls and occupancy ran"),
+        (table.files.keys().any(|file| is_inductors_file(file)), INDUCTOR_NOTE),
         (cubin.relocatable, "the code is not linked yet, and linking can raise its registers"),
         (
             cubin.kernels.iter().any(|kernel| kernel.spill_store_bytes.is_none()),

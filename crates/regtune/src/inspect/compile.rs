@@ -22,6 +22,7 @@ pub fn ptx(text: &str, recorded_options: &str, options: &Options) -> Result<Read
     let arguments = [recorded, options.compiler_flags.clone()].concat();
 
     let ptxas = Ptxas::find(&Toolkit::locate(options.toolkit.as_deref())?)?;
+    let ptxas = ptxas.for_ptx(text);
     let arch = options
         .arch
         .map_or(ptxas.nearest_target(module.target), |device| code::own_arch(module.target, device));

@@ -9,6 +9,7 @@ use crate::compile::code::Unit;
 use crate::compile::variants::{Compiled, Refusal, Subject, Variant};
 use crate::device::selection;
 use crate::system::output::{self, count};
+use crate::tools::ptxas::Ptxas;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::ProgressBar;
 use inputs::{Build, Compiler};
@@ -18,6 +19,7 @@ use regtune_core::code::names;
 use regtune_core::code::ptx::Function;
 use regtune_core::hardware::arch::Arch;
 use regtune_core::review::listing::Finding;
+use regtune_core::tuning::language::{INDUCTOR_NOTE, is_inductors_file};
 use regtune_core::tuning::levers::UsageLevel;
 use regtune_core::tuning::levers::registers::{SETS_ITS_OWN, limit_choices};
 use regtune_core::tuning::{Plan, Settings};
@@ -50,7 +52,7 @@ pub fn sweep(request: &Request) -> Result<Report> {
         .collect::<Result<_>>()?;
 
     let progress = output::progress(format!("compiling variants of {}", count(subjects.len(), "kernel")), 0);
-    let kernels: Vec<KernelReport> = subjects
+    let mut kernels: Vec<KernelReport> = subjects
         .par_iter()
         .map(|(build, subject)| report(build, subject, &progress))
         .collect::<Result<_>>()?;
@@ -64,18 +66,35 @@ pub fn sweep(request: &Request) -> Result<Report> {
     notes.extend(kernels.iter().flat_map(|kernel| kernel.slowdowns.clone()));
     let mut seen = HashSet::new();
     notes.retain(|note| seen.insert(note.clone()));
-    let toolkit = |Compiler { ptxas, .. }: &Compiler| ToolkitReport {
+    let mut used: Vec<&Ptxas> = compilers.iter().map(|compiler| &compiler.ptxas).collect();
+    if request.toolkits.is_empty() {
+        notes.extend(used[0].notes_on_stand_ins());
+        used = number_by_ptxas(&mut kernels, &subjects);
+    }
+    let toolkit = |ptxas: &&Ptxas| ToolkitReport {
         ptxas: ptxas.path.display().to_string(),
         ptxas_version: ptxas.version.clone(),
     };
     Ok(Report {
         format_version: FORMAT_VERSION,
         timed: false,
-        ptxas_version: compilers[0].ptxas.version.clone(),
-        toolkits: compilers.iter().map(toolkit).collect(),
+        ptxas_version: used[0].version.clone(),
+        toolkits: used.iter().map(toolkit).collect(),
         kernels,
         notes,
     })
+}
+
+/// A framework's ptxas may have stood in for the toolkit's. Returns each that was used, as the kernels now count them.
+fn number_by_ptxas<'a>(kernels: &mut [KernelReport], subjects: &[(&Build, Subject<'a>)]) -> Vec<&'a Ptxas> {
+    let mut used: Vec<&Ptxas> = Vec::new();
+    for (kernel, (_, subject)) in kernels.iter_mut().zip(subjects) {
+        kernel.toolkit = used.iter().position(|known| known.path == subject.ptxas.path).unwrap_or(used.len());
+        if kernel.toolkit == used.len() {
+            used.push(subject.ptxas);
+        }
+    }
+    used
 }
 
 /// The kernels that match, never none. The builds of each stand together.
@@ -125,7 +144,7 @@ fn subject<'a>(
     Ok(Subject {
         unit,
         entry,
-        ptxas: &compilers[build.toolkit].ptxas,
+        ptxas: compilers[build.toolkit].ptxas.for_ptx(unit.ptx.text()),
         limits,
         threads,
         largest_threads: threads,
@@ -146,7 +165,9 @@ fn caveats(build: &Build, subject: &Subject) -> Vec<String> {
     notes.extend(
         names::offloaded(&subject.entry.name).map(|own| format!("{name}: as {}", own.compiler.settings())),
     );
-    if build.triton.is_some() {
+    if subject.unit.ptx.files().values().any(|file| is_inductors_file(file)) {
+        notes.push(INDUCTOR_NOTE.into());
+    } else if build.triton.is_some() {
         notes.push(
             "a Triton kernel takes a cap as maxnreg=N at its launch, and no other of these settings".into(),
         );

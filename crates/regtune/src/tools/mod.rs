@@ -2,4 +2,5 @@
 
 pub mod nvdisasm;
 pub mod ptxas;
+mod python;
 pub mod toolkit;

@@ -9,7 +9,8 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::SystemTime;
 use std::{env, fs};
 
@@ -25,6 +26,10 @@ pub struct Ptxas {
     cache: Option<PathBuf>,
     /// A thread that wants what another is making waits for it.
     making: Mutex<HashMap<blake3::Hash, Arc<Mutex<()>>>>,
+    toolkit: Toolkit,
+    /// Those that frameworks ship, for PTX that is too new for this one. They are looked for only then.
+    stand_ins: OnceLock<Vec<Ptxas>>,
+    has_stood_in: AtomicBool,
 }
 
 pub struct Job<'a> {
@@ -47,7 +52,12 @@ pub type Assembled = std::result::Result<Output, String>;
 
 impl Ptxas {
     pub fn find(toolkit: &Toolkit) -> Result<Self> {
-        let path = toolkit.tool("ptxas")?;
+        let ptxas = Self::at(toolkit.tool("ptxas")?, toolkit)?;
+        ptxas.cache.iter().for_each(|folder| prune(folder));
+        Ok(ptxas)
+    }
+
+    fn at(path: PathBuf, toolkit: &Toolkit) -> Result<Self> {
         let banner = process::output(Command::new(&path).arg("--version"))?.stdout;
         let banner = String::from_utf8_lossy(&banner);
         let version = banner.split_whitespace().find_map(|word| word.strip_prefix('V'));
@@ -57,8 +67,51 @@ impl Ptxas {
         let identity = format!("{banner} {} {:?}", file.len(), file.modified()?);
         let cache =
             cache_root().map(|root| root.join("cubins")).filter(|folder| fs::create_dir_all(folder).is_ok());
-        cache.iter().for_each(|folder| prune(folder));
-        Ok(Self { path, version, identity, cache, making: Mutex::default() })
+        Ok(Self {
+            path,
+            version,
+            identity,
+            cache,
+            making: Mutex::default(),
+            toolkit: toolkit.clone(),
+            stand_ins: OnceLock::new(),
+            has_stood_in: AtomicBool::new(false),
+        })
+    }
+
+    /// This one, unless it is too old for `ptx` and a framework ships one that is not.
+    pub fn for_ptx(&self, ptx: &str) -> &Self {
+        let Some(needed) = declared_version(ptx) else { return self };
+        let reads_it = |ptxas: &Self| newest_ptx(&ptxas.version).is_none_or(|newest| newest >= needed);
+        if reads_it(self) {
+            return self;
+        }
+        let stand_ins = self.stand_ins.get_or_init(|| {
+            let paths = self.toolkit.shipped("ptxas").into_iter();
+            paths.filter_map(|path| Self::at(path, &self.toolkit).ok()).collect()
+        });
+        let Some(stand_in) = stand_ins.iter().find(|other| reads_it(other)) else { return self };
+        stand_in.has_stood_in.store(true, Ordering::Relaxed);
+        stand_in
+    }
+
+    /// One for each other ptxas that has been used so far.
+    pub fn notes_on_stand_ins(&self) -> Vec<String> {
+        let used = self
+            .stand_ins
+            .get()
+            .into_iter()
+            .flatten()
+            .filter(|other| other.has_stood_in.load(Ordering::Relaxed));
+        let note = |other: &Self| {
+            format!(
+                "PTX that is too new for ptxas {} was compiled by ptxas {}, {}",
+                self.version,
+                other.version,
+                other.path.display()
+            )
+        };
+        used.map(note).collect()
     }
 
     /// The same as `target`, unless that is older than any that this ptxas knows.
@@ -84,7 +137,8 @@ impl Ptxas {
         arguments.push(format!("--gpu-name={}", job.arch));
         arguments.extend(job.entry.map(|name| format!("--entry={name}")));
 
-        self.make(&self.path, &arguments, &[("kernel.ptx".into(), job.ptx.as_bytes())])
+        let ptxas = self.for_ptx(job.ptx);
+        ptxas.make(&ptxas.path, &arguments, &[("kernel.ptx".into(), job.ptx.as_bytes())])
     }
 
     /// Links relocatable cubins, and keeps one kernel.
@@ -118,6 +172,24 @@ impl Ptxas {
         }
         Ok(assembled)
     }
+}
+
+fn declared_version(ptx: &str) -> Option<(u32, u32)> {
+    let rest = ptx.lines().find_map(|line| line.trim_start().strip_prefix(".version"))?;
+    major_and_minor(rest.split_whitespace().next()?)
+}
+
+/// The newest PTX that a ptxas reads: 9.0 for CUDA 13.0. CUDA 12.6 brought none, so 12.9 reads 8.8.
+fn newest_ptx(ptxas_version: &str) -> Option<(u32, u32)> {
+    match major_and_minor(ptxas_version)? {
+        (12, minor @ 6..) => Some((8, minor - 1)),
+        (major, minor) => Some((major.checked_sub(4)?, minor)),
+    }
+}
+
+fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split('.').map(|number| number.parse().ok());
+    Some((numbers.next()??, numbers.next()??))
 }
 
 fn run(tool: &Path, arguments: &[String], inputs: &[(String, &[u8])]) -> Result<Assembled> {
@@ -199,5 +271,20 @@ fn prune(folder: &Path) {
         if kept > CACHE_BYTES {
             let _ = fs::remove_file(path);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_release_reads_its_own_ptx() {
+        let releases = ["11.8.89", "12.4.131", "12.6.85", "12.8.93", "12.9.86", "13.0.88", "13.4.59"];
+        assert_eq!(
+            releases.map(newest_ptx),
+            [(7, 8), (8, 4), (8, 5), (8, 7), (8, 8), (9, 0), (9, 4)].map(Some)
+        );
+        assert_eq!(declared_version("//\n// not .version 1.0\n\n.version 9.4\n.target sm_90a"), Some((9, 4)));
     }
 }

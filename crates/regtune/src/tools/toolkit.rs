@@ -1,14 +1,12 @@
 //! Finds NVIDIA's tools, and compiles CUDA source with nvcc.
 
-use crate::system::folder::entries_of;
+use super::python;
 use crate::system::process;
 use anyhow::{Context, Result, bail, ensure};
 use regtune_core::hardware::arch::Arch;
 use regtune_core::review::log;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
 use std::{env, fs, iter};
 
 pub const INSTALL_HINT: &str = "Point --toolkit or CUDA_HOME at a CUDA toolkit, or install one with: \
@@ -20,17 +18,20 @@ const LIBRARY_FOLDERS: [&str; 5] =
 
 /// The places that may hold a toolkit, best first. Tools of different releases may not work together,
 /// so all come from the [main](Self::main_root) one, and from another only if that lacks them.
+#[derive(Clone)]
 pub struct Toolkit {
     roots: Vec<PathBuf>,
     /// The user named the folder, so no other is searched.
     chosen: bool,
+    /// The Python that runs the user's program. It need not be the one on `PATH`.
+    interpreter: Option<PathBuf>,
 }
 
 impl Toolkit {
     pub fn locate(chosen: Option<&Path>) -> Result<Self> {
         if let Some(root) = chosen {
             let root = root.canonicalize().with_context(|| format!("--toolkit {}", root.display()))?;
-            return Ok(Self { roots: vec![root], chosen: true });
+            return Ok(Self { roots: vec![root], chosen: true, interpreter: None });
         }
         let named = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(env::var_os).map(PathBuf::from);
         let path = env::var_os("PATH").unwrap_or_default();
@@ -38,7 +39,11 @@ impl Toolkit {
             .flat_map(|folder| [folder.join("nvcc"), folder.join("ptxas")])
             .filter_map(|tool| Some(tool.canonicalize().ok()?.parent()?.parent()?.to_owned()));
         let roots = named.chain(on_path).chain([PathBuf::from("/usr/local/cuda")]);
-        Ok(Self { roots: roots.filter_map(|root| root.canonicalize().ok()).collect(), chosen: false })
+        Ok(Self {
+            roots: roots.filter_map(|root| root.canonicalize().ok()).collect(),
+            chosen: false,
+            interpreter: None,
+        })
     }
 
     /// Searches `root` first, unless the user named a toolkit.
@@ -47,9 +52,23 @@ impl Toolkit {
         self
     }
 
+    /// If `program` is a Python, the tools of its frameworks are known too.
+    pub fn for_program(self, program: Option<&Path>) -> Self {
+        Self {
+            interpreter: program.filter(|program| python::is_interpreter(program)).map(PathBuf::from),
+            ..self
+        }
+    }
+
     /// The path of a program such as `ptxas`.
     pub fn tool(&self, name: &str) -> Result<PathBuf> {
         self.find(name, |root| tool_in(root, name))
+            .or_else(|error| self.shipped(name).into_iter().next().ok_or(error))
+    }
+
+    /// The copies of a tool that Python's frameworks ship. None if the user named a toolkit.
+    pub fn shipped(&self, name: &str) -> Vec<PathBuf> {
+        if self.chosen { Vec::new() } else { python::shipped(name, self.interpreter.as_deref()) }
     }
 
     pub fn cupti(&self) -> Result<PathBuf> {
@@ -64,7 +83,7 @@ impl Toolkit {
 
     /// Python is asked for its packages only if the iterator gets that far.
     fn all_roots(&self) -> impl Iterator<Item = &PathBuf> {
-        let packages = iter::once_with(|| if self.chosen { &[] } else { python_packages() });
+        let packages = iter::once_with(|| if self.chosen { &[] } else { python::nvidia_roots() });
         self.roots.iter().chain(packages.flatten())
     }
 
@@ -129,28 +148,4 @@ pub fn flag_for(arch: Arch) -> String {
 pub fn names_architecture(flags: &[String]) -> bool {
     let names = ["-arch", "--gpu-architecture", "-gencode", "--generate-code"];
     flags.iter().any(|flag| names.iter().any(|name| flag.starts_with(name)))
-}
-
-/// The folders under `nvidia/` in Python's packages: `cu13`, `cuda_nvcc`, `cuda_cupti`, ...
-fn python_packages() -> &'static [PathBuf] {
-    static ROOTS: OnceLock<Vec<PathBuf>> = OnceLock::new();
-    ROOTS.get_or_init(|| {
-        let script = "import sys; print(*filter(None, sys.path), sep='\\n')";
-        let listing = process::output(Command::new("python3").args(["-c", script]));
-        let listing = listing.map(|output| output.stdout).unwrap_or_default();
-        let importable: Vec<PathBuf> = String::from_utf8_lossy(&listing).lines().map(PathBuf::from).collect();
-        own_sites().into_iter().chain(importable).flat_map(|site| entries_of(&site.join("nvidia"))).collect()
-    })
-}
-
-/// Where pip may have put packages, if it installed this program too. That environment need not be active.
-fn own_sites() -> Vec<PathBuf> {
-    let program = env::current_exe().unwrap_or_default();
-    let Some(prefix) = program.parent().and_then(Path::parent) else { return Vec::new() };
-    let libraries = ["lib", "lib64"].into_iter().flat_map(|name| entries_of(&prefix.join(name)));
-    let pythons =
-        libraries.filter(|folder| folder.file_name().unwrap_or_default().as_bytes().starts_with(b"python3"));
-    let sites = pythons.flat_map(|python| ["site-packages", "dist-packages"].map(|name| python.join(name)));
-    // `pip install --target` puts them right beside `bin`.
-    sites.chain([prefix.to_owned()]).collect()
 }

@@ -5,6 +5,7 @@ use super::tuner::Tuner;
 use crate::compile::project::Project;
 use crate::explain::{self, Build, Excerpt, Finding, Launch};
 use regtune_core::hardware::arch::Arch;
+use regtune_core::tuning::language::generator;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -18,6 +19,10 @@ pub struct Diagnosis {
 
 /// `as_is` stands in where the driver compiled the program's code.
 pub fn diagnose(tuner: &Tuner, instance: &Instance, gpu: Arch, as_is: &[u8]) -> Diagnosis {
+    // Every finding's fix is an edit, and a generated kernel has no source to make it in.
+    if generator(instance.kernel.language()).is_some() {
+        return Diagnosis::default();
+    }
     let (unit, shape) = (&instance.unit, instance.kernel.shapes[0].shape);
     let tree = &tuner.project.map_or(".".into(), Project::tree);
     let build = Build {

@@ -3,6 +3,7 @@
 mod capture;
 mod explain;
 mod fake_gpu;
+mod frameworks;
 mod gate;
 mod html;
 mod inspect;
@@ -12,6 +13,7 @@ mod occupancy;
 mod probe;
 mod progress;
 mod sandbox;
+mod shipped_tools;
 #[path = "../support/mod.rs"]
 mod support;
 mod sweep;

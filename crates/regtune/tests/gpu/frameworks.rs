@@ -1,8 +1,12 @@
-//! Programs in Python. They need PyTorch, Triton, CuPy and numba-cuda.
+//! Programs in Python. They need PyTorch, Triton, CuPy, numba-cuda and JAX.
 
 use crate::support::{Outcome, Run, Workspace, kernel};
-use crate::{assert_measured, gpu_arch, variants};
+use crate::{assert_measured, assert_verdict, gpu_arch, variants};
 use serde_json::Value;
+use std::fs;
+
+/// As in the program.
+const STEPS: u64 = 6;
 
 fn workspace() -> Workspace {
     let workspace = Workspace::new();
@@ -64,6 +68,65 @@ fn a_pytorch_extension_inside_a_graph() {
     let number = gpu_arch()[3..].parse::<u32>().unwrap();
     let list = format!("{}.{}+PTX", number / 10, number % 10);
     assert_measured(kernel(&tune("extension", &[("TORCH_CUDA_ARCH_LIST", &list)]).json(), "crowded"));
+}
+
+/// Tunes with caches that start empty. Returns the report, as JSON and as text.
+fn tune_cold(framework: &str) -> (Value, String) {
+    let workspace = workspace();
+    let mut command = workspace.regtune("tune --save report.json --budget 5s --top 4 -- python3 app.py");
+    for cache in ["TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"] {
+        command.env(cache, workspace.path(cache));
+    }
+    let text = command.arg(framework).run().succeeded().stdout;
+    println!("{text}");
+    (serde_json::from_slice(&fs::read(workspace.path("report.json")).unwrap()).unwrap(), text)
+}
+
+/// A candidate of autotuning would have more launches than the program has steps.
+#[track_caller]
+fn assert_generated_kernels_get_verdicts(framework: &str, language: &str) -> Value {
+    let (report, text) = tune_cold(framework);
+    let kernels = report["kernels"].as_array().unwrap();
+    assert_eq!(kernels.len(), 4);
+    for kernel in kernels {
+        assert!(kernel["language"] == language && kernel["verdict"] == "keep", "{kernel}");
+        assert!(kernel["launches"] == STEPS && kernel["measured"][0]["verification"].is_object(), "{kernel}");
+    }
+    assert!(text.contains("offers no way to set the registers"));
+    for advice in ["maxnreg", "__launch_bounds__", "lineinfo", "seed", "--build", "Advice", "regtune explain"]
+    {
+        assert!(!text.contains(advice), "{advice}");
+    }
+    report
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn torch_compile_with_cold_caches() {
+    let libraries = assert_generated_kernels_get_verdicts("compile", "inductor")["libraries"].to_string();
+    assert!(libraries.contains("libcublas") && libraries.contains("libtorch_cuda"), "{libraries}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn jax_with_cold_caches() {
+    assert_generated_kernels_get_verdicts("jax", "xla");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn tritons_own_autotuning_leaves_only_its_choice() {
+    let (report, _) = tune_cold("autotune");
+    let [kernel] = &report["kernels"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert!(kernel["language"] == "triton" && kernel["launches"] == STEPS, "{kernel}");
+    assert!(kernel["measured"][0]["verification"].is_object(), "{kernel}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_librarys_kernel_that_is_named_gets_the_true_reason() {
+    let report = workspace().regtune("tune --json --kernel elementwise -- python3 app.py eager").run().json();
+    assert_verdict(kernel(&report, "elementwise"), "skipped", "ready-made with libtorch_cuda");
 }
 
 #[test]

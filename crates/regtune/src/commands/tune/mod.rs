@@ -266,7 +266,8 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         .transpose()?;
     let devices = merged.as_ref().map_or_else(devices, |results| Ok(vec![results.device.clone()]))?;
     let gpu = device::numbered(&devices, arguments.device.unwrap_or(0))?;
-    let toolkit = Toolkit::locate(arguments.toolkit.as_deref())?;
+    let toolkit =
+        Toolkit::locate(arguments.toolkit.as_deref())?.for_program(arguments.command.first().map(Path::new));
     let built = match source {
         Some(source) => source.build(gpu.arch, &toolkit, &arguments.words(), arguments.patch.is_some())?,
         None => Built::default(),
@@ -302,6 +303,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
         }
     }?;
 
+    report.notes.extend(ptxas.notes_on_stand_ins().iter().map(|note| format!("{note}.")));
     if report.interrupted {
         // Files from an earlier, whole run are worth more than this part of one.
         return print(&report, &arguments).map(|()| Status::Done);

@@ -21,7 +21,8 @@ fn is_installed(file: &Path) -> bool {
         return !is_built_here(site, file);
     }
     // The CUDA toolkit, the HPC SDK and conda all have `targets/x86_64-linux/lib`.
-    let is_in_toolkit = file.ancestors().nth(3).is_some_and(|folder| folder.ends_with("targets"));
+    let folder = file.parent().unwrap_or(file).to_string_lossy();
+    let is_in_toolkit = folder.contains("/targets/") && folder.ends_with("-linux/lib");
     is_in_toolkit || SYSTEM_FOLDERS.iter().any(|folder| file.starts_with(folder))
 }
 
@@ -54,6 +55,7 @@ mod tests {
             ("/env/lib/python3.12/site-packages/mine-1.0-py3.12.egg/mine.so", false),
             ("/home/me/solver/build/libsolver.so", false),
             ("/home/me/.cache/torch_extensions/py312/mine/mine.so", false),
+            ("/home/me/solver/targets/gpu/lib/libsolver.so", false),
             ("/usr/local/lib/libsolver.so", false),
         ] {
             assert_eq!(is_installed(Path::new(file)), expected, "{file}");

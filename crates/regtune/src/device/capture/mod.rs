@@ -8,6 +8,7 @@ mod installed;
 mod profile;
 mod program;
 mod providers;
+mod reasons;
 mod recordings;
 mod reruns;
 mod results;
@@ -122,6 +123,9 @@ pub fn rank(runner: &mut Runner, selection: &Selection, processes: Processes) ->
                 Ok(chosen) => wanted.extend(chosen),
                 Err(reason) => kernel.unrecorded = Some(reason),
             }
+        }
+        for kernel in capture.manifest.kernels.iter_mut().filter(|kernel| !kernel.hot) {
+            kernel.unrecorded = kernel.library().map(reasons::in_library);
         }
         let modules: BTreeSet<_> = wanted.iter().filter_map(|wanted| wanted.target.kernel.module).collect();
         for file in modules.into_iter().map(records::module_file) {

@@ -7,6 +7,7 @@ use regtune_core::code::cubin::lines::LineTable;
 use regtune_core::code::cubin::{self, is_cubin};
 use regtune_core::code::fatbin;
 use regtune_core::measure::capture::Provider;
+use regtune_core::tuning::language::is_inductors_file;
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
@@ -14,9 +15,6 @@ use std::path::Path;
 /// What Inductor puts before the names of its kernels: pointwise, reduction, persistent reduction, and so on.
 const INDUCTOR_PREFIXES: [&str; 6] =
     ["triton_poi_", "triton_red_", "triton_per_", "triton_spl_", "triton_tem_", "triton_for_"];
-
-/// Inductor names a file `c`, and this many characters of a hash.
-const INDUCTOR_HASH_LENGTH: usize = 51;
 
 /// The form in which a module was handed to the driver.
 #[derive(Clone, Copy, PartialEq)]
@@ -71,14 +69,4 @@ fn code_in(file: &Path) -> Code {
     }
     let sources = LineTable::of_source(&image).unwrap_or_default().files;
     if sources.keys().any(|source| is_inductors_file(source)) { Code::FromInductor } else { Code::WithPtx }
-}
-
-/// Its cache can be anywhere, but has files such as `7k/c7kq...x2.py`.
-fn is_inductors_file(source: &str) -> bool {
-    let mut parts = source.rsplit('/');
-    let hash = parts.next().and_then(|name| name.strip_prefix('c')?.strip_suffix(".py"));
-    match (hash, parts.next()) {
-        (Some(hash), Some(folder)) => hash.len() == INDUCTOR_HASH_LENGTH && hash.get(..2) == Some(folder),
-        _ => false,
-    }
 }

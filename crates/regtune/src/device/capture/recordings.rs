@@ -1,7 +1,7 @@
 //! Enters what the second run recorded into the manifests.
 
 use super::targets::Wanted;
-use super::{Planned, events};
+use super::{Planned, events, reasons};
 use anyhow::{Context, Result, ensure};
 use regtune_capture::records::{self, Event, KernelName};
 use regtune_core::measure::capture::{
@@ -10,11 +10,6 @@ use regtune_core::measure::capture::{
 use regtune_core::measure::ranking::Representative;
 use std::collections::HashMap;
 use std::path::Path;
-
-const NEVER_REACHED: &str = "the second run did not repeat the launch that was chosen in the first. \
-                             Give the program a fixed seed and a fixed number of steps, and start its processes in a fixed order";
-const NEVER_PAUSED: &str = "its launch in a CUDA graph was not found in the second run. It may be in a child graph, \
-                            or have been given its shape by an update";
 
 pub fn collect(run: &Path, planned: &mut [Planned]) -> Result<()> {
     let mut outcomes = HashMap::new();
@@ -47,13 +42,8 @@ pub fn collect(run: &Path, planned: &mut [Planned]) -> Result<()> {
         }
         for (Wanted { kernel: index, chosen, target }, number) in wanted.iter().zip(&mut numbers) {
             let kernel = &mut kernels[*index];
-            match outcomes.remove(&number).unwrap_or(Err(if target.in_graph {
-                NEVER_PAUSED
-            } else {
-                NEVER_REACHED
-            }
-            .into()))
-            {
+            let missed = || Err(reasons::never_reached(kernel.language(), target.in_graph));
+            match outcomes.remove(&number).unwrap_or_else(missed) {
                 Ok((raw, process)) => {
                     kernel.recordings.push(recording(raw, chosen, process, ranked[*index].carveout_percent)?)
                 }

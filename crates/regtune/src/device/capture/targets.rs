@@ -1,6 +1,7 @@
 //! Decides whether a hot kernel can be replayed, and tells the second run how to find its launches.
 
 use super::profile::{Ranked, Run};
+use super::reasons;
 use crate::compile::code::{self, Unit};
 use anyhow::Result;
 use regtune_capture::records::{self, End, KernelName, Target};
@@ -8,7 +9,7 @@ use regtune_core::code::cubin::is_cubin;
 use regtune_core::code::ptx::{Function, obstacle_by_name};
 use regtune_core::code::{fatbin, names};
 use regtune_core::hardware::arch::Arch;
-use regtune_core::measure::capture::{Digest, Kernel, Language};
+use regtune_core::measure::capture::{Digest, Kernel, Language, Provider};
 use regtune_core::measure::ranking::Representative;
 use std::collections::BTreeSet;
 use std::collections::hash_map::{Entry, HashMap};
@@ -33,12 +34,18 @@ pub struct SeenCode<'a> {
 type Found = std::result::Result<(Vec<u8>, Unit), String>;
 
 impl SeenCode<'_> {
-    fn find(&mut self, module: Digest, kernel: &str, gpu: Arch) -> Result<&Found> {
+    fn find(
+        &mut self,
+        module: Digest,
+        kernel: &str,
+        gpu: Arch,
+        provider: Option<&Provider>,
+    ) -> Result<&Found> {
         Ok(match self.found.entry((module, kernel.into(), gpu)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(slot) => {
                 let image = fs::read(self.folder.join(records::module_file(module.0)))?;
-                slot.insert(unit_of(&image, kernel, gpu).map(|unit| (image, unit)))
+                slot.insert(unit_from(&image, kernel, gpu, provider).map(|unit| (image, unit)))
             }
         })
     }
@@ -66,7 +73,7 @@ pub fn choose(
                 .into(),
         ));
     };
-    let (image, unit) = match code.find(module, &kernel.name, loaded.device.arch)? {
+    let (image, unit) = match code.find(module, &kernel.name, loaded.device.arch, loaded.provider.as_ref())? {
         Ok(found) => found,
         Err(reason) => return Ok(Err(reason.clone())),
     };
@@ -121,11 +128,20 @@ fn language(image: &[u8], entry: &Function, process: &End) -> Language {
 
 /// The unit of a captured module that holds `kernel`, or why the kernel cannot be tuned.
 pub fn unit_of(image: &[u8], kernel: &str, gpu: Arch) -> std::result::Result<Unit, String> {
+    unit_from(image, kernel, gpu, None)
+}
+
+fn unit_from(
+    image: &[u8],
+    kernel: &str,
+    gpu: Arch,
+    provider: Option<&Provider>,
+) -> std::result::Result<Unit, String> {
     let units = code::units(image, gpu).map_err(|error| format!("its code cannot be read: {error:#}"))?;
     let unit = units
         .into_iter()
         .find(|unit| unit.ptx.function(kernel).is_some())
-        .ok_or_else(|| missing_ptx(image, gpu))?;
+        .ok_or_else(|| reasons::missing_ptx(image, gpu, provider))?;
     let in_code = || {
         let reached = unit.reached_from(unit.ptx.function(kernel)?);
         reached.iter().find_map(|(module, functions)| {
@@ -133,18 +149,4 @@ pub fn unit_of(image: &[u8], kernel: &str, gpu: Arch) -> std::result::Result<Uni
         })
     };
     unit.obstacle().or_else(in_code).map_or(Ok(()), |reason| Err(reason.to_owned())).map(|()| unit)
-}
-
-fn missing_ptx(image: &[u8], gpu: Arch) -> String {
-    if is_cubin(image) {
-        return "it was loaded as machine code alone. Line information brings its PTX along: pass -lineinfo to NVRTC or \
-                nvcc, or lineinfo=True to Numba's cuda.jit, and leave TRITON_DISABLE_LINE_INFO unset".into();
-    }
-    let number = gpu.number();
-    format!(
-        "{}. A PyTorch extension needs TORCH_CUDA_ARCH_LIST={}.{}+PTX",
-        code::missing_ptx(gpu),
-        number / 10,
-        number % 10
-    )
 }

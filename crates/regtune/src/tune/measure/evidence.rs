@@ -11,7 +11,7 @@ use crate::tune::report::{
 };
 use regtune_core::code::names;
 use regtune_core::measure::capture::{Language, Manifest, Recording};
-use regtune_core::tuning::language::{out_of_reach, pastes_in, spelled_in};
+use regtune_core::tuning::language::{generator, out_of_reach, pastes_in, spelled_in};
 use regtune_core::tuning::paste::pastes;
 use regtune_core::tuning::{Settings, Stage};
 
@@ -115,7 +115,7 @@ impl Evidence {
         KernelReport {
             measured: self.measured,
             best: self.best,
-            without_limits: self.without_limits,
+            without_limits: self.without_limits.filter(|_| generator(report.language).is_none()),
             contributions: self.contributions,
             constants: self.constants,
             largest_error: self.largest_error,

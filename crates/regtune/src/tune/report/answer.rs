@@ -1,9 +1,11 @@
 //! The summary in sentences, which the terminal and the page share.
 
-use super::summary::{Basis, Edit, EditState};
+use super::summary::{Basis, Edit, EditState, replayed_speedup};
 use super::{KernelReport, Report, Verdict, libraries};
 use crate::system::output::count;
 use regtune_core::hardware::occupancy::percent;
+use regtune_core::measure::capture::Language;
+use regtune_core::tuning::language::generator;
 
 /// What the whole program gains.
 pub fn headline(report: &Report) -> String {
@@ -72,6 +74,27 @@ pub fn coverage(report: &Report) -> Vec<String> {
     }
     sentences.extend(libraries::sentence(&report.libraries));
     sentences
+        .extend([Language::Inductor, Language::Xla].into_iter().filter_map(|own| generated(report, own)));
+    sentences
+}
+
+/// Says that a framework's kernels take no settings, and what is lost by that.
+fn generated(report: &Report, language: Language) -> Option<String> {
+    let is_own = |kernel: &&KernelReport| kernel.language == language && kernel.is_examined();
+    let mut kernels: Vec<&KernelReport> = report.kernels.iter().filter(is_own).collect();
+    if kernels.is_empty() {
+        return None;
+    }
+    let mut sentence = format!(
+        "{} generates {} of the examined kernels, and offers no way to set the registers of one.",
+        generator(language)?,
+        kernels.len()
+    );
+    kernels.retain(|kernel| kernel.best.as_ref().is_some_and(|best| best.speedup.is_worthwhile()));
+    if let Some(speedup) = replayed_speedup(&kernels).filter(|_| !kernels.is_empty()) {
+        sentence += &format!(" If it did, the GPU work could run about {speedup:.2}x as fast.");
+    }
+    Some(sentence)
 }
 
 /// The edits under their titles.

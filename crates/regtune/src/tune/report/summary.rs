@@ -100,8 +100,12 @@ fn gain(edited: &[&KernelReport], measured: Option<f64>) -> Option<(f64, Basis)>
     if let Some(speedup) = with_the_rest_unchanged(edited, |own| Some(own.in_program?.speedup)) {
         return Some((speedup, Basis::EditedKernels));
     }
-    let speedup = with_the_rest_unchanged(edited, |own| Some(own.best.as_ref()?.speedup.estimate))?;
-    Some((speedup, Basis::Replay))
+    Some((replayed_speedup(edited)?, Basis::Replay))
+}
+
+/// Of the whole program, if each of these kernels had its best variant.
+pub fn replayed_speedup(edited: &[&KernelReport]) -> Option<f64> {
+    with_the_rest_unchanged(edited, |own| Some(own.best.as_ref()?.speedup.estimate))
 }
 
 /// Amdahl's law.

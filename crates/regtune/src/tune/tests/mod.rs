@@ -1,6 +1,7 @@
 //! From a capture to a verdict and a patch, on a scripted GPU.
 
 mod answers;
+mod frameworks;
 mod own_lever;
 mod proofs;
 mod restructuring;

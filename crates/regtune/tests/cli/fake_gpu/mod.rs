@@ -32,6 +32,9 @@ static FAKE: LazyLock<PathBuf> = LazyLock::new(|| {
     }
     symlink(toolkit().join("bin"), root.join("bin")).unwrap();
     compile("app.cpp", &["-Llib", "-lcuda", "-o", "app"]);
+    compile("framework.cpp", &["-DPROGRAM", "-Llib", "-lcuda", "-ldl", "-o", "framework"]);
+    compile("framework.cpp", &["-shared", "-fPIC", "-o", "binding.so"]);
+    compile("framework.cpp", &["-DSHIPS_KERNELS", "-shared", "-fPIC", "-o", "library.so"]);
     root
 });
 
@@ -39,6 +42,21 @@ static FAKE: LazyLock<PathBuf> = LazyLock::new(|| {
 pub fn workspace() -> Workspace {
     let workspace = Workspace::new();
     symlink(FAKE.join("app"), workspace.path("app")).unwrap();
+    workspace
+}
+
+/// A workspace that has `./framework`, and the libraries that it can launch through.
+pub fn framework_workspace() -> Workspace {
+    let workspace = Workspace::new();
+    symlink(FAKE.join("framework"), workspace.path("framework")).unwrap();
+    for (built, name) in [
+        ("library.so", "site-packages/libblas.so.13"),
+        ("library.so", "site-packages/xla_cuda_plugin.so"),
+        ("binding.so", "site-packages/libtriton.so"),
+        ("library.so", "build/libown.so"),
+    ] {
+        workspace.write(name, std::fs::read(FAKE.join(built)).unwrap());
+    }
     workspace
 }
 

@@ -155,6 +155,12 @@ def with_autotune():
     torch.cuda.synchronize()
 
 
+def with_eager():
+    import torch
+
+    torch.ones(N, device="cuda").sin().sum().item()
+
+
 def with_profiler():
     import torch
 

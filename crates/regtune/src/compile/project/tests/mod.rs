@@ -150,7 +150,6 @@ impl Found {
             may_build_in_values: true,
             instances,
             language: Default::default(),
-            provider: None,
             limits: GPU.limits().unwrap(),
             gpu: GPU,
             usage: Usage {
