@@ -26,7 +26,7 @@ pub struct Arguments {
 }
 
 enum Saved {
-    Tuned(tune::report::Report),
+    Tuned(Box<tune::report::Report>),
     Probe(regtune_core::hardware::probe::Probe),
 }
 
@@ -54,7 +54,7 @@ fn parse(text: &str) -> Result<Saved> {
         let mut report: tune::report::Report = serde_json::from_str(text)?;
         // Older results have no summary.
         report.summary = tune::report::Summary::of(&report, report.summary.measured());
-        Ok(Saved::Tuned(report))
+        Ok(Saved::Tuned(Box::new(report)))
     } else {
         bail!(
             "it is not a result of tune or probe. sweep, explain, inspect and occupancy take --html themselves"

@@ -10,6 +10,7 @@ const XLA: &str = "site-packages/xla_cuda_plugin.so";
 const TRITON: &str = "site-packages/libtriton.so";
 const OWN: &str = "build/libown.so";
 
+const INDUCTORS_FILE: &str = "/cache/4h/c4huglvjkwrd3twowxpfh5k4yd7wgdgxqwtp74qzkefenpbpmdme.py";
 const KERNELS: &str = r#"
 extern "C" __global__ void first(int *data, int step) { *data += step * FACTOR; }
 extern "C" __global__ void second(int *data, int step) { *data -= step; }
@@ -85,10 +86,11 @@ fn the_users_own_kernels_without_ptx_keep_their_remedy() {
 
 #[test]
 fn candidates_of_autotuning_are_not_the_programs_kernels() {
-    let inductors = "/cache/4h/c4huglvjkwrd3twowxpfh5k4yd7wgdgxqwtp74qzkefenpbpmdme.py";
-    for (launcher, source, provider) in
-        [(TRITON, inductors, json!("inductor")), (XLA, "k.cu", json!("xla")), (TRITON, "app.py", Value::Null)]
-    {
+    for (launcher, source, provider) in [
+        (TRITON, INDUCTORS_FILE, json!("inductor")),
+        (XLA, "k.cu", json!("xla")),
+        (TRITON, "app.py", Value::Null),
+    ] {
         let workspace = workspace(source);
         let script = format!(
             "choice=$JAX_COMPILATION_CACHE_DIR/choice
@@ -102,6 +104,15 @@ fn candidates_of_autotuning_are_not_the_programs_kernels() {
         assert_eq!((&first["launches"], &first["recorded_launches"]), (&json!(5), &json!(1)));
         workspace.assert_nothing_is_left_behind();
     }
+}
+
+#[test]
+fn nor_are_those_that_inductor_tries_in_every_run() {
+    let workspace = workspace(INDUCTORS_FILE);
+    let program = format!("./framework {TRITON} other.cubin first 500 {TRITON} lined.cubin first 10");
+    let report = capture(&workspace, &format!("--json -- {program}")).json();
+    let [only] = &report["kernels"].as_array().unwrap()[..] else { panic!("{report}") };
+    assert_eq!((&only["shapes"][0]["grid"][0], &only["recorded_launches"]), (&json!(10), &json!(1)));
 }
 
 #[test]

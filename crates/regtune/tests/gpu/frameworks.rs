@@ -87,7 +87,7 @@ fn tune_cold(framework: &str) -> (Value, String) {
 fn assert_generated_kernels_get_verdicts(framework: &str, language: &str) -> Value {
     let (report, text) = tune_cold(framework);
     let kernels = report["kernels"].as_array().unwrap();
-    assert_eq!(kernels.len(), 4);
+    assert!(!kernels.is_empty());
     for kernel in kernels {
         assert!(kernel["language"] == language && kernel["verdict"] == "keep", "{kernel}");
         assert!(kernel["launches"] == STEPS && kernel["measured"][0]["verification"].is_object(), "{kernel}");
@@ -103,8 +103,24 @@ fn assert_generated_kernels_get_verdicts(framework: &str, language: &str) -> Val
 #[test]
 #[ignore = "needs a GPU"]
 fn torch_compile_with_cold_caches() {
-    let libraries = assert_generated_kernels_get_verdicts("compile", "inductor")["libraries"].to_string();
+    let report = assert_generated_kernels_get_verdicts("compile", "inductor");
+    assert_eq!(report["kernels"].as_array().unwrap().len(), 4);
+    let libraries = report["libraries"].to_string();
     assert!(libraries.contains("libcublas") && libraries.contains("libtorch_cuda"), "{libraries}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_reduction_that_inductor_tunes_in_every_run() {
+    let report = assert_generated_kernels_get_verdicts("reduction", "inductor");
+    // Only `rand` is left of PyTorch's own kernels, and not the one that empties the cache.
+    assert_eq!(report["other_kernels"], 1);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn torch_compile_with_max_autotune() {
+    assert_generated_kernels_get_verdicts("max_autotune", "inductor");
 }
 
 #[test]

@@ -10,11 +10,12 @@ pub const XLA_LINE_INFO: &str = "--xla_gpu_generate_line_info=true";
 
 /// `cache` lasts for all runs of the program. What the user has set stays.
 pub fn prepare(command: &mut Command, cache: &Path) {
-    let defaults: [(&str, &OsStr); 5] = [
+    let defaults: [(&str, &OsStr); 6] = [
         // Otherwise CuPy hands the driver machine code only.
         ("CUPY_COMPILE_WITH_PTX", "1".as_ref()),
-        // These three let later runs take over what the first one's autotuning chose.
+        // These four let later runs take over what the first one's autotuning chose.
         ("TRITON_CACHE_AUTOTUNING", "1".as_ref()),
+        ("TORCHINDUCTOR_BUNDLE_TRITON_INTO_FX_GRAPH_CACHE", "0".as_ref()),
         ("JAX_COMPILATION_CACHE_DIR", cache.as_ref()),
         ("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0".as_ref()),
         // Otherwise three quarters of the GPU's memory are one allocation, which every recording would hold.

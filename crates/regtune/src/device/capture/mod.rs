@@ -13,6 +13,7 @@ mod recordings;
 mod reruns;
 mod results;
 mod targets;
+mod trials;
 
 pub use folder::Capture;
 pub use program::{Program, Runner};

@@ -1,8 +1,9 @@
 //! Turns the first run's events into kernels ranked by GPU time.
 
+use super::trials::Trials;
 use super::{StopAfter, events};
 use anyhow::{Context, Result, ensure};
-use regtune_capture::records::{self, End, Event, KernelName, ProcessName, Timing};
+use regtune_capture::records::{self, End, Event, KernelName, Launch, ProcessName, Timing};
 use regtune_core::hardware::arch::Arch;
 use regtune_core::measure::capture::{Device, Digest, Kernel, Language, Loaded, Provider, Shape};
 use regtune_core::measure::ranking::{LaunchTimes, Representative, Series, Timed};
@@ -59,16 +60,23 @@ struct Reader {
     /// How often each kernel was launched with each shape, from graphs and otherwise.
     counts: HashMap<(KernelName, records::Shape, bool), u64>,
     /// Each launch call that has no time yet, and how many like it came before.
-    untimed: HashMap<u32, (records::Launch, u64)>,
+    untimed: HashMap<u32, (Launch, u64)>,
     /// A time from a graph has only a name and a shape to tell its kernel.
     in_graphs: HashMap<(String, records::Shape), u32>,
 }
 
 impl Run {
-    pub fn read(run: &Path, program: &str) -> Result<Self> {
+    /// The launches in `trials` do not count.
+    pub fn read(run: &Path, program: &str, trials: &Trials) -> Result<Self> {
         let (mut processes, mut started) = (Vec::new(), false);
-        for (_, events) in events::of_each_process(run) {
+        for (number, events) in events::of_each_process(run) {
             started = true;
+            let events = events.filter(|event| match event {
+                Ok(Event::Launch(Launch { correlation, .. }) | Event::Timing(Timing { correlation, .. })) => {
+                    !trials.contains(&(number, *correlation))
+                }
+                _ => true,
+            });
             let process = Reader { index: processes.len(), ..Reader::default() }.read(events)?;
             processes.extend((!process.tallies.is_empty()).then_some(process));
         }
@@ -128,10 +136,8 @@ impl Run {
 
 impl Process {
     /// Each with its name and its launcher.
-    pub fn loaded_kernels(&mut self) -> impl Iterator<Item = (&str, &mut Loaded, &Path)> {
-        self.tallies
-            .iter_mut()
-            .filter_map(|(id, tally)| Some((&*id.name, tally.loaded.as_mut()?, &*tally.launcher)))
+    pub fn loaded_kernels(&mut self) -> impl Iterator<Item = (&KernelName, &mut Loaded, &Path)> {
+        self.tallies.iter_mut().filter_map(|(id, tally)| Some((id, tally.loaded.as_mut()?, &*tally.launcher)))
     }
 
     /// Whether its launches may include the candidates that a framework tried. Triton's share one name.

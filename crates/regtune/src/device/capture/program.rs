@@ -3,6 +3,7 @@
 use super::input::Input;
 use super::profile::{Process, Run};
 use super::results::{self, Output};
+use super::trials::{self, Trials};
 use super::{StopAfter, frameworks, providers};
 use crate::device::gpu_turn;
 use crate::system::sandbox::Sandbox;
@@ -178,8 +179,13 @@ impl<'a> Runner<'a> {
     pub(super) fn time(&mut self, purpose: Purpose) -> Result<(PathBuf, Run)> {
         let folder = self.run(purpose)?;
         // A program that launches nothing has often printed why.
-        let mut run = Run::read(&folder, &self.program.name()).inspect_err(|_| self.show_output())?;
-        providers::identify(&mut run, &folder);
+        let name = self.program.name();
+        let mut run = Run::read(&folder, &name, &Trials::new()).inspect_err(|_| self.show_output())?;
+        let trials = trials::find(&folder, &providers::identify(&mut run, &folder))?;
+        if !trials.is_empty() {
+            run = Run::read(&folder, &name, &trials)?;
+            providers::identify(&mut run, &folder);
+        }
         Ok((folder, run))
     }
 

@@ -117,6 +117,35 @@ def with_compile():
     torch.cuda.synchronize()
 
 
+def with_reduction():
+    """Inductor times candidates of a long reduction that takes many registers, even with a warm cache."""
+    import torch
+
+    @torch.compile
+    def step(values):
+        return (values.sin() * values.cos() + values.erf()).var(-1)
+
+    values = torch.rand(4096, 8192, device="cuda")
+    for _ in range(STEPS):
+        step(values)
+    torch.cuda.synchronize()
+
+
+def with_max_autotune():
+    """This mode also tries templates for the product, searches around the best candidate, and makes a graph."""
+    import torch
+
+    values, weights = (torch.rand(rows, 512, device="cuda", dtype=torch.float16) for rows in (2048, 512))
+
+    @torch.compile(mode="max-autotune")
+    def step(values):
+        return torch.relu(values @ weights).float().softmax(-1)
+
+    for _ in range(STEPS):
+        step(values)
+    torch.cuda.synchronize()
+
+
 def with_jax():
     """XLA autotunes the product."""
     import jax
