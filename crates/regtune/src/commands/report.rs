@@ -27,7 +27,7 @@ pub struct Arguments {
 
 enum Saved {
     Tuned(Box<tune::report::Report>),
-    Probe(regtune_core::hardware::probe::Probe),
+    Probe(Box<regtune_core::hardware::probe::Probe>),
 }
 
 pub fn run(arguments: Arguments) -> Result<Status> {
@@ -48,7 +48,7 @@ pub fn run(arguments: Arguments) -> Result<Status> {
 fn parse(text: &str) -> Result<Saved> {
     let fields: Value = serde_json::from_str(text).context("it is not valid JSON")?;
     if fields["bandwidth"].is_array() {
-        probe::parse(text).map(Saved::Probe)
+        probe::parse(text).map(Box::new).map(Saved::Probe)
     } else if fields["device"].is_object() && fields["kernels"].is_array() {
         document::ensure_version(text, tune::report::FORMAT_VERSION)?;
         let mut report: tune::report::Report = serde_json::from_str(text)?;
