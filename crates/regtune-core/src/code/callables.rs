@@ -162,6 +162,15 @@ fn template_list(scope: &str) -> Option<&str> {
     without_parameters(scope).strip_prefix(bare(scope))?.strip_prefix('<')?.strip_suffix('>')
 }
 
+/// `a::b<c, d<e>>` is `a::b` with `c` and `d<e>`. Any other type is itself with none.
+pub fn template_parts(text: &str) -> (&str, Vec<&str>) {
+    let opening = outside_brackets(text).last().filter(|&at| text[at..].starts_with('<'));
+    match opening.zip(text.strip_suffix('>')) {
+        Some((at, inner)) => (&text[..at], split(&inner[at + 1..], ",").into_iter().map(str::trim).collect()),
+        None => (text, Vec::new()),
+    }
+}
+
 /// The positions that lie within no brackets. An opening bracket's own is among them.
 fn outside_brackets(text: &str) -> impl Iterator<Item = usize> {
     let mut depth = 0_usize;

@@ -1,7 +1,7 @@
 //! Readers of code in each of its forms, from C++ and PTX to fatbins and machine code.
 
 mod bytes;
-mod callables;
+pub(crate) mod callables;
 pub mod cubin;
 pub mod escapes;
 pub mod fatbin;

@@ -44,6 +44,45 @@ pub fn launching_library(name: &str) -> Option<String> {
     callables::library_of(&untagged(name)).map(String::from)
 }
 
+/// A word that the kernel's source has: the name of its lambda's function, of its functor, or its own.
+pub fn authors_word(symbol: &str) -> String {
+    let full = untagged(symbol);
+    let name = match callables::of(&full).into_iter().next() {
+        Some(Callable::Lambda { holder, .. }) => holder,
+        Some(Callable::Class(name)) => name.into(),
+        None => return unqualified(symbol),
+    };
+    without_nesting(&name, 0, "").rsplit("::").next().unwrap_or_default().into()
+}
+
+/// The launcher library that a kernel belongs to, by its namespace.
+pub fn library(name: &str) -> Option<&'static str> {
+    const LIBRARIES: [(&str, &str); 5] =
+        [("Kokkos", "Kokkos"), ("RAJA", "RAJA"), ("amrex", "AMReX"), ("thrust", "Thrust"), ("cub", "CUB")];
+    let name = qualified(name);
+    let (namespace, _) = name.split_once("::")?;
+    LIBRARIES.iter().find(|(own, _)| *own == namespace).map(|(_, library)| *library)
+}
+
+/// A name that a kernel keeps when its lambda or its Kokkos policy is given settings.
+pub fn without_settings(symbol: &str) -> String {
+    static SETTINGS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
+        let of_lambda = r"regtune::Tuned<|, regtune::Bounds<[^<>]*>, regtune::Block<[^<>]*>>";
+        let of_policy = r"(?:, )?Kokkos::LaunchBounds<[^<>]*>|, [0-9]+u?, [0-9]+u?(>)$";
+        [of_lambda, of_policy].map(|own| Regex::new(own).expect("the pattern is valid"))
+    });
+    let name = FILE_SCOPE.replace_all(&qualified(symbol), "").into_owned();
+    let name = SETTINGS[0].replace_all(&name, "");
+    if !name.starts_with("Kokkos::") {
+        return name.into();
+    }
+    SETTINGS[1].replace_all(&name, "$1").replace("<, ", "<")
+}
+
+pub fn is_in_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
 fn after_callables(full: &str) -> Option<String> {
     let callables = callables::of(full);
     let has_lambda = callables.iter().any(|own| matches!(own, Callable::Lambda { .. }));
@@ -226,7 +265,7 @@ pub fn has_lambda(stable: &str) -> bool {
 }
 
 /// The name with its scopes and template arguments. `name` may have been demangled already.
-fn qualified(name: &str) -> String {
+pub(crate) fn qualified(name: &str) -> String {
     // CUB and Thrust put their version and the build's architectures into an inline namespace.
     static NOISE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?-u)\(anonymous namespace\)::|\b(?:_V|CUB|THRUST)_[0-9]{6}_\w+::";

@@ -1,7 +1,11 @@
 //! Everything that the levers know about a kernel.
 
+use super::closure::sites::PolicySite;
+use super::closure::{Closure, Launcher};
 use super::rules::Rules;
 use super::rules::compiled::Freedom;
+use super::{Hindrance, Info, Stage};
+use crate::code::names;
 use crate::code::ptx::lines::Location;
 use crate::code::ptx::{Facts, Function, Module};
 use crate::code::source::{Definition, LaunchSite, Line, Parameter, Signature, SourceFile};
@@ -26,6 +30,8 @@ pub struct Kernel<'a> {
     pub may_add_kernel: bool,
     /// The user asks for fast paths that hold for the very arguments of this run.
     pub may_build_in_values: bool,
+    /// The user has given a tolerance.
+    pub may_reorder_sums: bool,
     pub language: Language,
     pub limits: &'static Limits,
     pub gpu: Arch,
@@ -67,13 +73,22 @@ pub struct KernelSource {
     pub is_built_for_one_gpu: bool,
     /// The header with the helpers that an earlier patch brought.
     pub helper_header: Option<Arc<SourceFile>>,
+    /// Where the definition is that of a lambda or a functor, which the kernel only launches.
+    pub closure: Option<Closure>,
 }
 
-/// For [`Kernel::instances`]. Without line information, only `entry` is known.
-pub fn instances<'a>(module: &'a Module, entry: &'a Function, has_lines: bool) -> Vec<Facts<'a>> {
-    let own = module.location(entry).filter(|_| has_lines);
-    let is_sibling =
-        |other: &&Function| other.name != entry.name && own.is_some() && module.location(other) == own;
+/// For [`Kernel::instances`]. Without the source, only `entry` is known.
+pub fn instances<'a>(
+    module: &'a Module,
+    entry: &'a Function,
+    source: Option<&KernelSource>,
+) -> Vec<Facts<'a>> {
+    let own = module.location(entry).filter(|_| source.is_some());
+    let is_sibling = |other: &&Function| match source.and_then(|source| source.closure.as_ref()) {
+        _ if other.name == entry.name => false,
+        Some(closure) => closure.instances.contains(&other.name),
+        None => own.is_some() && module.location(other) == own,
+    };
     [entry].into_iter().chain(module.entries().filter(is_sibling)).map(|own| Facts::of(module, own)).collect()
 }
 
@@ -88,6 +103,33 @@ impl<'a> Kernel<'a> {
 
     pub fn entry(&self) -> &'a Function {
         self.facts().entry
+    }
+
+    pub fn closure(&self) -> Option<&'a Closure> {
+        self.source.ok()?.closure.as_ref()
+    }
+
+    /// The launcher library that it belongs to, by its name.
+    pub fn library(&self) -> Option<&'static str> {
+        names::library(&self.entry().name)
+    }
+
+    /// The calls of Kokkos that launch it.
+    pub fn policy_sites(&self) -> Result<&'a [PolicySite], Hindrance> {
+        match self.source?.closure.as_ref().map(|closure| &closure.launcher) {
+            Some(Launcher::Kokkos(sites)) => sites.as_deref().map_err(|reason| reason.as_str().into()),
+            _ => Err("Kokkos does not launch it".into()),
+        }
+    }
+
+    /// Whether the lever has a way to act on a kernel of this kind.
+    pub fn admits(&self, lever: &Info) -> bool {
+        if self.closure().is_some() {
+            return lever.serves_closures;
+        }
+        // Nobody can edit a library's launch.
+        self.library().is_none()
+            || lever.serves_closures && (lever.stage != Stage::Launch || lever.is_observed)
     }
 
     /// Those that an edit acts on.
@@ -115,7 +157,11 @@ impl<'a> Kernel<'a> {
     /// The threads of the `__launch_bounds__` that its author wrote. They state an intent, and stay.
     pub fn declared_threads(&self) -> Option<u32> {
         let source = self.source.ok().filter(|_| self.rules.are_applied)?;
-        self.entry().bounds.max_threads.filter(|_| !source.has_tuned_limit())
+        let is_tuned = match &source.closure {
+            Some(_) => source.has_tuned_bounds(),
+            None => source.has_tuned_limit(),
+        };
+        self.entry().bounds.max_threads.filter(|_| !is_tuned)
     }
 
     /// For messages and reports.
@@ -128,6 +174,27 @@ impl<'a> Kernel<'a> {
 }
 
 impl KernelSource {
+    /// With nothing known yet of other kernels and other translation units.
+    pub fn new(
+        file: Arc<SourceFile>,
+        definition: Definition,
+        files: Vec<Arc<SourceFile>>,
+        numbered: HashMap<u32, Arc<SourceFile>>,
+    ) -> Self {
+        Self {
+            file,
+            definition,
+            files,
+            numbered,
+            lines_of_others: BTreeSet::new(),
+            shared_files: BTreeSet::new(),
+            outside_use: None,
+            is_built_for_one_gpu: false,
+            helper_header: None,
+            closure: None,
+        }
+    }
+
     pub fn name(&self) -> &str {
         self.file.word(self.definition.name)
     }
@@ -143,9 +210,15 @@ impl KernelSource {
             && self.shared_files.contains(&self.file.path)
     }
 
+    /// The token above which a patch says where it was tuned. A lambda's head stands inside an expression.
+    pub fn comment_place(&self) -> usize {
+        let is_lambda = self.closure.as_ref().is_some_and(|closure| closure.lambda.is_some());
+        if is_lambda { self.definition.body.start } else { self.definition.head.start }
+    }
+
     /// Whether an earlier patch has edited it.
     pub fn was_tuned(&self) -> bool {
-        let comments = self.file.comments_above(self.definition.head.start);
+        let comments = self.file.comments_above(self.comment_place());
         comments.iter().any(|(comment, _)| comment.starts_with(super::write::SIGNATURE))
     }
 
@@ -218,10 +291,15 @@ impl KernelSource {
 
     /// Whether changing the function around this line would change other kernels too.
     pub fn shared_with_others(&self, (file, line): Location) -> bool {
-        let definition = self
-            .numbered
-            .get(&file)
-            .and_then(|source| Some((source, source.definition_at_line(Line(line))?)));
+        let Definition { head, body, .. } = &self.definition;
+        let definition = self.numbered.get(&file).and_then(|source| {
+            let is_own =
+                source.path == self.file.path && source.lines(head.start, body.end).contains(&Line(line));
+            Some((
+                source,
+                if is_own { self.definition.clone() } else { source.definition_at_line(Line(line))? },
+            ))
+        });
         definition.is_none_or(|(source, definition)| {
             let lines =
                 (file, source.line(definition.head.start).0)..=(file, source.line(definition.body.end).0);

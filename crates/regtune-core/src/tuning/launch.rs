@@ -21,6 +21,10 @@ pub struct LaunchMap {
     pub apart: Option<Pointers>,
     /// And only if the dynamic shared memory still fits.
     pub checks_room: bool,
+    /// The settings become a part of a closure's or a policy's type, and so of the kernel's name.
+    pub renames_kernel: bool,
+    /// Kokkos works out another launch, which only the patched program shows.
+    pub is_library_choice: bool,
 }
 
 /// Fewer blocks, each with the work of several. The kernel's last argument is their old number.
@@ -56,6 +60,11 @@ impl LaunchMap {
     pub fn apply(&self, old: Shape, arguments: &[Vec<u8>]) -> (Shape, Option<u32>) {
         let regrouped = self.regrouping.and_then(|own| own.apply(old, arguments)).unwrap_or(old);
         self.merging.map_or((regrouped, None), |own| own.apply(regrouped, arguments))
+    }
+
+    /// Whether the patched program may launch other grids or blocks.
+    pub fn may_change_shape(&self) -> bool {
+        *self != Self { renames_kernel: self.renames_kernel, ..Self::default() }
     }
 
     /// The merging that the launch sites must be edited for.

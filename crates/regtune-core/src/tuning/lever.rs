@@ -43,6 +43,10 @@ pub struct Info {
     pub needs_limit: bool,
     /// False for one that only makes the edits of others possible.
     pub has_gain: bool,
+    /// It can act on one lambda or functor, and leave its launcher's other kernels alone.
+    pub serves_closures: bool,
+    /// It is timed in the program itself, because a replay cannot make its launch.
+    pub is_observed: bool,
     /// What it must gain to be worth an edit. Each line of the patch costs something besides.
     pub price: f64,
     pub languages: &'static [Language],
@@ -74,9 +78,15 @@ impl Info {
             is_general: true,
             needs_limit: false,
             has_gain: true,
+            serves_closures: false,
+            is_observed: false,
             price: 1.01,
             languages,
         }
+    }
+
+    pub const fn serving_closures(self) -> Self {
+        Self { serves_closures: true, ..self }
     }
 }
 

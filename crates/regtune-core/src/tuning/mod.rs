@@ -1,5 +1,6 @@
 //! What can be changed about a kernel, which changes to try, and which to keep.
 
+pub mod closure;
 pub mod kernel;
 pub mod language;
 pub mod launch;

@@ -44,6 +44,8 @@ pub struct Plan {
     /// slower than the original. None if the user has asked for it.
     pub least_guarded_gain: Option<f64>,
     pub assumptions: Vec<Assumption>,
+    /// A floating-point sum is added in another order, which no replay has checked.
+    pub reorders_sum: bool,
     /// Lines of `edits` that only repeat those which they replace.
     pub kept_lines: usize,
     /// What `edits` leave to be done in the PTX and in ptxas's options.

@@ -27,7 +27,7 @@ pub struct Instance<'a> {
     pub unit: Unit,
     /// The error says why the source is not known.
     pub origin: Result<Origin, String>,
-    /// The launched kernels that have its name but for template arguments, itself included.
+    /// The launched kernels that an edit to it reaches, itself included.
     pub family: Vec<&'a Kernel>,
 }
 
@@ -54,9 +54,8 @@ impl<'a> Instance<'a> {
             }
             _ => Err(NO_PROJECT.into()),
         };
-        let own = names::family(&kernel.name);
-        let family =
-            capture.manifest.kernels.iter().filter(|other| names::family(&other.name) == own).collect();
+        let is_relative = relatives(&kernel.name, origin.as_ref().ok());
+        let family = capture.manifest.kernels.iter().filter(|other| is_relative(&other.name)).collect();
         Ok(Ok(Self { index, kernel, unit, origin, family }))
     }
 
@@ -125,9 +124,9 @@ impl<'a> Instance<'a> {
     /// The largest block that an attribute on its definition must allow. Bounds that depend on the
     /// template's arguments tell of launches that this run did not make.
     pub fn family_threads(&self) -> u32 {
-        let own = names::family(&self.kernel.name);
+        let is_relative = relatives(&self.kernel.name, self.origin.as_ref().ok());
         let instances = self.unit.ptx.entries().filter(|other| {
-            other.bounds.max_threads != self.entry().bounds.max_threads && names::family(&other.name) == own
+            other.bounds.max_threads != self.entry().bounds.max_threads && is_relative(&other.name)
         });
         let launched = self.family.iter().filter_map(|instance| self.largest_threads_of(&instance.name));
         launched.chain(instances.filter_map(|instance| instance.bounds.max_threads)).max().unwrap_or_default()
@@ -149,6 +148,18 @@ impl<'a> Instance<'a> {
     /// Why its source is not used, if the user expects it to be.
     pub fn source_trouble(&self) -> Option<&str> {
         self.origin.as_ref().err().map(String::as_str).filter(|reason| *reason != NO_PROJECT)
+    }
+}
+
+/// Tells the kernels that an edit to this one reaches: the instances of its template, or of its closure.
+fn relatives(symbol: &str, origin: Option<&Origin>) -> impl Fn(&str) -> bool + use<> {
+    let of_closure =
+        origin.and_then(|own| own.source.closure.as_ref()).map(|closure| closure.instances.clone());
+    // A library's launcher takes its settings from each call.
+    let key = if names::library(symbol).is_some() { names::group } else { names::family };
+    let own = key(symbol);
+    move |other| {
+        of_closure.as_ref().map_or_else(|| key(other) == own, |all| all.iter().any(|name| name == other))
     }
 }
 

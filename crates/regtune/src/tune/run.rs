@@ -1,7 +1,7 @@
 //! The ways to run `tune`, from their first step to the report.
 
 use super::lookahead::{self, Ahead, Findings};
-use super::measure::{self, Found, Work};
+use super::measure::{self, Found, Trials, Work};
 use super::proof::{self, Command, Proven};
 use super::report::{self, FORMAT_VERSION, KernelReport, Report, Summary, Verdict};
 use super::stored::{Finished, Journal, Shard, ShardResults, Store};
@@ -133,7 +133,7 @@ impl Tuner<'_> {
 
     fn pursue(
         &self,
-        goal: Goal,
+        mut goal: Goal,
         capture: &Capture,
         chosen: &[usize],
         mut replayer: Replayer,
@@ -148,7 +148,17 @@ impl Tuner<'_> {
             return Ok(Outcome::default());
         };
         let mut works = Vec::new();
-        let measured = measure::measure(self, manifest, &groups, &progress, &mut replayer, store, &mut works);
+        let trials = match &mut goal {
+            Goal::Merge => Ok(Trials::default()),
+            Goal::Verdicts => measure::try_policies(self, manifest, &groups, &progress, None),
+            Goal::Patch(commands) => {
+                let program = commands.first_mut().map(|own| &mut *own.program as &mut dyn Rerun);
+                measure::try_policies(self, manifest, &groups, &progress, program)
+            }
+        };
+        let measured = trials.and_then(|trials| {
+            measure::measure(self, manifest, (&groups, &trials), &progress, &mut replayer, store, &mut works)
+        });
         progress.finish_and_clear();
         let mut unreached: Vec<usize> = groups.iter().flatten().map(|instance| instance.index).collect();
         unreached

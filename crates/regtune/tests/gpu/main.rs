@@ -2,6 +2,7 @@
 
 mod builds;
 mod capture;
+mod closures;
 mod conditions;
 mod frameworks;
 mod generated;

@@ -1,13 +1,41 @@
 //! Where a kernel's code comes from, by the `.loc` lines that `-lineinfo` adds.
 
-use super::scan::FILE;
+use super::scan::{FILE, LOC};
 use super::{Function, Module, Statement};
 use std::collections::{BTreeMap, HashMap};
+
+/// Deeper calls are not told apart.
+const MOST_FRAMES: usize = 64;
 
 /// The number of a `.file`, and a line in it.
 pub type Location = (u32, usize);
 
+/// The same with its column, which is 0 where it is not known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub file: u32,
+    pub line: usize,
+    pub column: usize,
+}
+
 impl Module {
+    /// For each `.loc` of the function, the calls that it was inlined through and then its own place.
+    pub fn inlined_frames(&self, function: &Function) -> Vec<Vec<Place>> {
+        let (mut latest, mut all) = (HashMap::<Place, usize>::new(), Vec::<Vec<Place>>::new());
+        for found in LOC.captures_iter(&self.code[function.body.clone()]) {
+            let place = |first: usize| {
+                let number = |index: usize| found.get(first + index)?.as_str().parse::<usize>().ok();
+                Some(Place { file: number(0)?.try_into().ok()?, line: number(1)?, column: number(2)? })
+            };
+            let Some(own) = place(1) else { continue };
+            let callers = place(4).and_then(|call| latest.get(&call)).map_or(&[][..], |&index| &all[index]);
+            let frames = callers.iter().copied().take(MOST_FRAMES).chain([own]).collect();
+            latest.insert(own, all.len());
+            all.push(frames);
+        }
+        all
+    }
+
     /// The path of each `.file`, as nvcc wrote it.
     pub fn files(&self) -> HashMap<u32, String> {
         let file = |found: regex::Captures| {

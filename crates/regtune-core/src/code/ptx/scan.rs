@@ -18,6 +18,7 @@ patterns! {
     VARIABLE = r"(\.extern\s+)?\.(?:global|const)\s[^=]*?\.[bsuf]\d+\s+([A-Za-z_$%][A-Za-z0-9_$]*)";
     PARAMETER = r"\.([bsuf]\d+)\s(?:.*\s)?([A-Za-z_$%][A-Za-z0-9_$]*)";
     FILE = r#"(?m)^\s*\.file\s+(\d+)\s+"((?:[^"\\\n]|\\.)*)""#;
+    LOC = r"(?-u)\.loc\s+(\d+)\s+(\d+)\s+(\d+)(?:(?u:[^\n])*?inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?";
     NAME = r"[A-Za-z0-9_$%.]+";
     BOUND = r"(?-u)\.(maxntid|reqntid|minnctapersm|maxnreg)\s+(\d+(?:\s*,\s*\d+)*)";
 }

@@ -11,6 +11,7 @@ mod edit_set;
 mod editing;
 mod expressions;
 mod implicit;
+mod lambdas;
 mod launch;
 mod loops;
 mod outline;

@@ -100,7 +100,7 @@ impl SourceFile {
     }
 
     /// Inside the braces that follow a parameter list, past all that may stand between the two.
-    fn body_after(&self, parameters_end: usize) -> Option<Range<usize>> {
+    pub(super) fn body_after(&self, parameters_end: usize) -> Option<Range<usize>> {
         let mut at = parameters_end + 1;
         loop {
             at = match self.word(at) {

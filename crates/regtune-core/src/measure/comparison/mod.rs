@@ -18,6 +18,8 @@ pub enum Strictness {
     Exact,
     /// The same, but a difference by rounding that only some runs show is put down to float atomics.
     ExactBesideAtomics,
+    /// Numbers may differ by this fraction, since a sum is added in another order.
+    Within(f64),
     /// Numbers may differ by rounding, since an edited kernel adds in no fixed order.
     Near,
     /// Only the words and the exit status count, since edits change rounding on purpose.
@@ -155,7 +157,12 @@ fn compare_rows(before: &[&Rows], after: &[&Rows], strictness: Strictness) -> Re
             let allows_rounding = varies_somewhere
                 || strictness == Strictness::Near
                 || strictness == Strictness::ExactBesideAtomics && !is_unanimous;
-            let differs = |new: &&Value| new != old && !(allows_rounding && old.is_near(new));
+            let is_allowed = |new: &Value| match strictness {
+                _ if allows_rounding => old.is_near(new),
+                Strictness::Within(tolerance) => old.is_within(new, tolerance, 0.0),
+                _ => false,
+            };
+            let differs = |new: &&Value| new != old && !is_allowed(new);
             // Data that differ only outside their sample may differ by any amount.
             let is_unseen = |new: &Value| new != *old && !old.sample.is_empty() && new.sample == old.sample;
             is_steady[row] &= !after.iter().any(|run| is_unseen(run[row]));

@@ -59,10 +59,15 @@ impl Value {
         const ROUNDING: f64 = 1e-3;
         /// Printed errors and residuals below this are all noise.
         const NEGLIGIBLE: f64 = 1e-4;
+        self.is_within(other, ROUNDING, NEGLIGIBLE)
+    }
+
+    /// `relative` is a fraction of the largest value. Printed numbers may also differ by `negligible`.
+    pub(super) fn is_within(&self, other: &Self, relative: f64, negligible: f64) -> bool {
         let are_near = |first: &[f64], second: &[f64], least: f64| {
             let scale = first.iter().fold(0.0, |most: f64, own| most.max(own.abs()));
             let is_close = |(a, b): (&f64, &f64)| {
-                a.to_bits() == b.to_bits() || (a - b).abs() <= (ROUNDING * scale).max(least)
+                a.to_bits() == b.to_bits() || (a - b).abs() <= (relative * scale).max(least)
             };
             first.iter().zip(second).all(is_close)
         };
@@ -71,7 +76,7 @@ impl Value {
                 .map(|own| own.text.parse::<f64>().ok().filter(|_| own.text.contains(['.', 'e'])));
             return first
                 .zip(second)
-                .is_some_and(|(first, second)| are_near(&[first], &[second], NEGLIGIBLE));
+                .is_some_and(|(first, second)| are_near(&[first], &[second], negligible));
         }
         let floats = |own: &Self| {
             Vec::from_iter(own.sample.as_chunks().0.iter().map(|&word| f64::from(f32::from_le_bytes(word))))

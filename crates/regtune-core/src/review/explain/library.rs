@@ -3,7 +3,7 @@
 //! Such a library may stand in any folder, so its files are known by the functions that they hold.
 
 use crate::code::cubin::lines::{Frame, LineTable, Lines, Place};
-use crate::code::names;
+use crate::code::names::{self, is_in_word};
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -66,8 +66,4 @@ impl<'a> Sorter<'a> {
             }
         }
     }
-}
-
-fn is_in_word(c: char) -> bool {
-    c.is_alphanumeric() || c == '_'
 }

@@ -23,7 +23,7 @@ pub struct Divisors;
 
 impl Lever for Divisors {
     fn info(&self) -> &'static Info {
-        &const { Info::new("divisors", "divisors", Stage::Source) }
+        &const { Info::new("divisors", "divisors", Stage::Source).serving_closures() }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
@@ -149,7 +149,8 @@ fn is_known_only_at_run_time(source: &KernelSource, tokens: Range<usize>) -> boo
     let (mut unread, mut seen) = (vec![tokens], BTreeSet::new());
     while let Some(tokens) = unread.pop() {
         for at in tokens.filter(|&at| file.tokens[at].kind == Kind::Word && seen.insert(file.word(at))) {
-            let is_parameter = source.parameter_named(file.word(at)).is_some();
+            let is_parameter =
+                source.parameter_named(file.word(at)).is_some() || source.captured(at).is_some();
             if is_parameter || matches!(file.word(at), "blockDim" | "gridDim") {
                 return true;
             }
@@ -184,6 +185,10 @@ fn operand_after(file: &SourceFile, operator: usize) -> Option<Range<usize>> {
 fn steady_from(source: &KernelSource, sources: &Sources, name: usize) -> Option<usize> {
     let KernelSource { file, definition, .. } = source;
     let mut start = definition.body.start;
+    // A lambda's own copy is constant.
+    if source.captured(name).is_some() {
+        return Some(start);
+    }
     if source.parameter_named(file.word(name)).is_none() {
         let local = file.only_local(name)?;
         let is_shared = file.head_has(local.name, &["__shared__", "static", "volatile"]);
@@ -205,6 +210,7 @@ fn is_float(kernel: &Kernel, source: &KernelSource, tokens: Range<usize>) -> Opt
             return Some(file.word(at).contains('.'));
         }
         let type_name = match source.parameter_named(file.word(at)) {
+            _ if source.captured(at).is_some() => source.captured_type(at)?,
             Some((index, _)) => kernel.entry().parameters.get(index)?.type_name.as_str(),
             None => file.word(file.type_of(file.locals(at)?.first()?.name)?),
         };

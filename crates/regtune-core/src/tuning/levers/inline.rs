@@ -18,7 +18,7 @@ pub struct Inline;
 
 impl Lever for Inline {
     fn info(&self) -> &'static Info {
-        &const { Info::new("inline", "inline", Stage::Source) }
+        &const { Info::new("inline", "inline", Stage::Source).serving_closures() }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {

@@ -7,6 +7,7 @@ mod constants;
 mod divisors;
 mod factors;
 mod inline;
+pub mod policy;
 pub mod registers;
 pub mod restrict;
 mod restructuring;
@@ -26,6 +27,7 @@ pub use constants::Constants;
 pub use divisors::Divisors;
 pub use factors::Factors;
 pub use inline::Inline;
+pub use policy::{Team, Tile};
 pub use registers::Registers;
 pub use restrict::Restrict;
 pub use rounding::{FastMath, FloatLiterals, Reciprocals};
@@ -46,6 +48,8 @@ pub static LEVERS: &[&dyn Lever] = &[
     &UsageLevel,
     &Carveout,
     &Shape,
+    &Tile,
+    &Team,
     &Restrict,
     &Constants,
     &Divisors,

@@ -10,11 +10,14 @@ use crate::hardware::arch::Limits;
 use crate::hardware::occupancy::{Block, register_cap};
 use crate::hardware::shape::Dim3;
 use crate::measure::capture::Language;
+use crate::tuning::closure;
+use crate::tuning::closure::kokkos::{Dispatch, PolicyKind, Reduction};
 use crate::tuning::kernel::Usage;
 use crate::tuning::language::limits_in;
 use crate::tuning::rules::templates;
+use crate::tuning::write::closure::Setting;
 use crate::tuning::write::head::NewLimit;
-use crate::tuning::write::{FEW_THREADS, conditions};
+use crate::tuning::write::{self, FEW_THREADS, conditions};
 use crate::tuning::{
     Assembly, Choice, Hindrance, Info, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, Stage,
 };
@@ -32,7 +35,13 @@ pub struct Registers;
 
 impl Lever for Registers {
     fn info(&self) -> &'static Info {
-        &const { Info { price: 1.005, languages: LANGUAGES, ..Info::new("registers", "limit", Stage::Limit) } }
+        &const {
+            Info {
+                price: 1.005,
+                languages: LANGUAGES,
+                ..Info::new("registers", "limit", Stage::Limit).serving_closures()
+            }
+        }
     }
 
     fn offer(&self, kernel: &Kernel, base: &Settings) -> Offer {
@@ -43,6 +52,10 @@ impl Lever for Registers {
             let usage = Usage { largest_threads, ..kernel.usage };
             limits_in(kernel.language, limit_choices(kernel.limits, &usage, base.block()))
         };
+        if is_launcher(kernel) {
+            let is_possible = closure::bounds_obstacle(kernel).is_none();
+            return if is_possible { Offer::new(bounds_choices(kernel, base)) } else { Offer::default() };
+        }
         let mut choices = with_room_for(kernel.declared_threads().unwrap_or(kernel.needed_threads()));
         choices.retain(|choice| choice.limit().is_some_and(|limit| obstacle(kernel, limit).is_none()));
         if kernel.declared_threads().is_none()
@@ -61,6 +74,9 @@ impl Lever for Registers {
 
     fn plan(&self, kernel: &Kernel, choices: &[&Choice], plan: &mut Plan) -> Result<(), Hindrance> {
         let (source, limit) = (kernel.source?, choices[0].limit().ok_or("it is no limit")?);
+        if source.closure.is_some() {
+            return plan_for_closure(kernel, limit, plan);
+        }
         let is_second = plan.settings.uses(&SecondKernel);
         if let Some(reason) = obstacle(kernel, limit)
             .filter(|_| !is_second || kernel.declared_threads().is_some() || kernel.rules.hidden.limit)
@@ -99,6 +115,14 @@ impl Lever for Registers {
         Ok(())
     }
 
+    fn advice(&self, kernel: &Kernel) -> Offer {
+        let sets_its_own = kernel.module().sets_own_registers(kernel.entry());
+        match closure::bounds_obstacle(kernel).filter(|_| !sets_its_own) {
+            Some(reason) => Offer::new(bounds_choices(kernel, &Settings::default())).hindered(Some(reason)),
+            None => Offer::default(),
+        }
+    }
+
     fn estimate(&self, choices: &[&Choice], assembly: &mut Assembly) {
         let Some(limit) = choices[0].limit() else { return };
         assembly.ptx.set_bounds(assembly.entry, bounds(limit));
@@ -112,6 +136,39 @@ impl Lever for Registers {
         let attribute = choice.limit().and_then(|limit| attributes(bounds(limit)).next());
         attribute.unwrap_or("no register limit".into())
     }
+}
+
+/// Whether its head is not the user's to edit, or is shared with other closures.
+fn is_launcher(kernel: &Kernel) -> bool {
+    kernel.closure().is_some() || kernel.library().is_some()
+}
+
+/// Only bounds can depend on a template's argument, and only they are known to Kokkos.
+fn bounds_choices(kernel: &Kernel, base: &Settings) -> Vec<Settings> {
+    let largest_threads = kernel.declared_threads().unwrap_or(kernel.needed_threads());
+    let mut choices = limit_choices(kernel.limits, &Usage { largest_threads, ..kernel.usage }, base.block());
+    choices.retain(|choice| matches!(choice.limit(), Some(Limit::LaunchBounds { .. })));
+    choices
+}
+
+fn plan_for_closure(kernel: &Kernel, limit: Limit, plan: &mut Plan) -> Result<(), Hindrance> {
+    if let Some(reason) = closure::bounds_obstacle(kernel) {
+        return Err(Hindrance(reason));
+    }
+    let Limit::LaunchBounds { threads, min_blocks } = limit else {
+        return Err("it takes only launch bounds".into());
+    };
+    if threads < kernel.needed_threads() {
+        return Err("a larger block could no longer be launched".into());
+    }
+    // Kokkos may now choose another block. Where that would reorder a sum, the proof demands the old one.
+    let is_orderless = |own: Dispatch| {
+        let reduces_in_team = own.policy == PolicyKind::Teams && kernel.rules.switches.reduces_in_team();
+        !reduces_in_team && own.reduction.is_none_or(|reduction| reduction == Reduction::Orderless)
+    };
+    plan.launch.is_library_choice =
+        kernel.instances.iter().all(|own| Dispatch::of(&own.entry.name).is_some_and(is_orderless));
+    write::closure::write(kernel, Setting::Bounds { threads, min_blocks }, plan)
 }
 
 /// Every occupancy step as a cap and as bounds, for the kernel's own block or a new one. The

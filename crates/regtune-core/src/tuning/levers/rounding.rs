@@ -1,7 +1,7 @@
 //! Edits that change rounding: reciprocals of uniform divisors, float literals in float code, and
 //! the fast math intrinsics. They are tried only under a tolerance, and only in the kernel's body.
 
-use crate::code::source::{EditSet, Kind, Unreadable};
+use crate::code::source::{EditSet, Kind, Sources, Unreadable};
 use crate::tuning::rules::templates;
 use crate::tuning::{
     Choice, Edit, Hindrance, Info, Kernel, KernelSource, Lever, Offer, Plan, Settings, Stage,
@@ -17,7 +17,12 @@ pub struct Reciprocals;
 
 impl Lever for Reciprocals {
     fn info(&self) -> &'static Info {
-        &const { Info { is_exact: false, ..Info::new("reciprocals", "reciprocals", Stage::Source) } }
+        &const {
+            Info {
+                is_exact: false,
+                ..Info::new("reciprocals", "reciprocals", Stage::Source).serving_closures()
+            }
+        }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
@@ -37,7 +42,12 @@ pub struct FloatLiterals;
 
 impl Lever for FloatLiterals {
     fn info(&self) -> &'static Info {
-        &const { Info { is_exact: false, ..Info::new("float-literals", "float_literals", Stage::Source) } }
+        &const {
+            Info {
+                is_exact: false,
+                ..Info::new("float-literals", "float_literals", Stage::Source).serving_closures()
+            }
+        }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
@@ -57,7 +67,7 @@ pub struct FastMath;
 
 impl Lever for FastMath {
     fn info(&self) -> &'static Info {
-        &const { Info { is_exact: false, ..Info::new("fast-math", "fast_math", Stage::Source) } }
+        &const { Info { is_exact: false, ..Info::new("fast-math", "fast_math", Stage::Source).serving_closures() } }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
@@ -112,6 +122,10 @@ fn float_literals(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
 
 fn intrinsics(kernel: &Kernel, source: &KernelSource) -> Vec<EditSet> {
     let file = &source.file;
+    // The intrinsics do not exist on the host.
+    if source.closure.is_some() && !Sources::new(&source.files).is_device_only(file, &source.definition) {
+        return Vec::new();
+    }
     // In float code the plain names are overloads of the same functions.
     let has_overloads = is_float_code(kernel, source);
     let mut edits = Vec::new();
@@ -195,6 +209,16 @@ fn uniform_divisor(
 
 /// The names of those that are floating-point numbers in every instance.
 fn float_parameters<'a>(kernel: &Kernel, source: &'a KernelSource) -> Vec<&'a str> {
+    if source.closure.is_some() {
+        let is_float = |&token: &usize| matches!(source.captured_type(token), Some("float" | "double"));
+        return source
+            .definition
+            .body
+            .clone()
+            .filter(is_float)
+            .map(|token| source.file.word(token))
+            .collect();
+    }
     let is_float = |index: usize| {
         kernel.instances.iter().all(|instance| {
             instance.entry.parameters.get(index).is_some_and(|parameter| parameter.type_name.starts_with('f'))

@@ -10,6 +10,7 @@ use crate::code::ptx::Bounds;
 use crate::code::ptx::facts::Dimension;
 use crate::hardware::shape::Dim3;
 use crate::measure::capture::Recording;
+use crate::tuning::closure::Launcher;
 use crate::tuning::launch::Regrouping;
 use crate::tuning::write::head::ALWAYS_FITTING_THREADS;
 use crate::tuning::write::{conditions, launch, resize};
@@ -24,10 +25,13 @@ pub struct Shape;
 
 impl Lever for Shape {
     fn info(&self) -> &'static Info {
-        &const { Info::new("shape", "block", Stage::Launch) }
+        &const { Info::new("shape", "block", Stage::Launch).serving_closures() }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {
+        if kernel.closure().is_some_and(|closure| !matches!(closure.launcher, Launcher::Own(_))) {
+            return Offer::default();
+        }
         let dimensions = match dimensions(kernel) {
             Ok(dimensions) => dimensions,
             Err(reason) => return Offer::default().hindered(Some(reason)),
@@ -35,7 +39,7 @@ impl Lever for Shape {
         let Recording { shape, arguments, .. } = kernel.recording;
         let mut blocks = candidates(&dimensions, shape.grid.into(), shape.block.into());
         blocks.retain(|&block| regrouping(kernel, &dimensions, block).apply(*shape, arguments).is_some());
-        if !launch::knows_instances(kernel) {
+        if kernel.closure().is_none() && !launch::knows_instances(kernel) {
             blocks.retain(|block| block.volume() <= ALWAYS_FITTING_THREADS.into());
         }
         // The author's bounds turn larger launches away, and wider ones would let those run.
@@ -122,7 +126,9 @@ fn dimensions(kernel: &Kernel) -> Result<[Dimension; 3], &'static str> {
 fn regrouping(kernel: &Kernel, dimensions: &[Dimension; 3], to: Dim3) -> Regrouping {
     let from = kernel.recording.shape.block;
     let [old, new] = [from, to].map(<[u32; 3]>::from);
-    let extent = |axis: usize| dimensions[axis].extent.filter(|_| !old[axis].is_multiple_of(new[axis]));
+    // All closures of a launcher share its one launch, whatever their new blocks.
+    let may_add_threads = |axis: usize| kernel.closure().is_some() || !old[axis].is_multiple_of(new[axis]);
+    let extent = |axis: usize| dimensions[axis].extent.filter(|_| may_add_threads(axis));
     Regrouping { from, to, extents: [0, 1, 2].map(extent) }
 }
 

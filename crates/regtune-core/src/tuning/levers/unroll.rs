@@ -29,7 +29,7 @@ pub struct Unroll;
 
 impl Lever for Unroll {
     fn info(&self) -> &'static Info {
-        &const { Info::new("unroll", "unroll", Stage::Source) }
+        &const { Info::new("unroll", "unroll", Stage::Source).serving_closures() }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {

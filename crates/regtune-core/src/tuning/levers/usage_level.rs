@@ -13,7 +13,12 @@ pub struct UsageLevel;
 
 impl Lever for UsageLevel {
     fn info(&self) -> &'static Info {
-        &const { Info { languages: &[Language::Cuda], ..Info::new("usage-level", "usage_level", Stage::Flag) } }
+        &const {
+            Info {
+                languages: &[Language::Cuda],
+                ..Info::new("usage-level", "usage_level", Stage::Flag).serving_closures()
+            }
+        }
     }
 
     fn offer(&self, kernel: &Kernel, _: &Settings) -> Offer {

@@ -16,6 +16,8 @@ pub use switches::Switches;
 pub use uses::Uses;
 
 use super::KernelSource;
+use super::closure::kokkos::Dispatch;
+use super::closure::{Closure, Launcher};
 use crate::code::ptx::Facts;
 
 /// Calls that make the program depend on how many of a kernel's blocks are resident.
@@ -51,6 +53,9 @@ impl<'a> Rules<'a> {
 
     /// `measured` is the number of `instances` that were.
     pub fn of(source: &'a KernelSource, instances: &[Facts], measured: usize, is_cooperative: bool) -> Self {
+        if let Some(closure) = &source.closure {
+            return Self::of_closure(source, closure, instances, measured, is_cooperative);
+        }
         let uses = Uses::of(source, instances);
         let mut rules = Self::without_source(instances, is_cooperative);
         if let (None, Some(place)) = (&rules.fixed_residency, &uses.passed_on) {
@@ -70,6 +75,34 @@ impl<'a> Rules<'a> {
             uses,
             ..rules
         }
+    }
+
+    fn of_closure(
+        source: &'a KernelSource,
+        closure: &'a Closure,
+        instances: &[Facts],
+        measured: usize,
+        is_cooperative: bool,
+    ) -> Self {
+        let mut rules = match &closure.launcher {
+            Launcher::Own(launcher) => Self::of(&launcher.source, instances, measured, is_cooperative),
+            _ => Self {
+                switches: Switches::of(source, instances),
+                ..Self::without_source(instances, is_cooperative)
+            },
+        };
+        if let Launcher::Kokkos(Ok(sites)) = &closure.launcher {
+            let largest_of = |instance: &Facts| {
+                let policy = Dispatch::of(&instance.entry.name)?.policy;
+                sites.iter().try_fold(0, |most, site| Some(site.largest_block(policy)?.max(most)))
+            };
+            rules.largest_block = instances.iter().try_fold(0, |most, own| Some(largest_of(own)?.max(most)));
+        }
+        // Other translation units may launch a functor in other ways, or make other instances of a template.
+        let is_shared = source.shared_files.contains(&source.file.path);
+        let may_vary = closure.lambda.is_none() || source.file.has_word("template");
+        rules.has_unmeasured_instances = instances.len() > measured || is_shared && may_vary;
+        rules
     }
 
     /// Takes every launch by the kernel's name for one of it.

@@ -5,7 +5,7 @@
 
 use super::build_time::BuildTime;
 use crate::code::ptx::Facts;
-use crate::code::source::{Kind, Line, SourceFile, Sources, is_builtin_function};
+use crate::code::source::{Definition, Kind, Line, SourceFile, Sources, is_builtin_function};
 use crate::tuning::KernelSource;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
@@ -30,6 +30,9 @@ const ORDERING: [&str; 3] = ["__threadfence", "cudaGridDependency", "this_grid"]
 const OPAQUE: [&str; 9] =
     ["asm", "__asm__", "volatile", "sync", "cuda", "cub", "cooperative_groups", "__ldcv", "include"];
 const SHAPE: [&str; 4] = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
+
+/// Stands for the name of a lambda or of an `operator()`.
+const CLOSURE: &str = "[]";
 
 /// Each word comes with its first place: "solver.cu:12".
 #[derive(Default)]
@@ -132,7 +135,16 @@ impl Switches {
     pub(super) fn of(source: &KernelSource, instances: &[Facts]) -> Self {
         let sources = Sources::new(&source.files);
         let mut build_time = BuildTime::new(&sources);
-        let pieces = pieces_by_name(source, &sources, &mut build_time);
+        let mut pieces = pieces_by_name(source, &sources, &mut build_time);
+        let Definition { parameter_list, body, .. } = &source.definition;
+        let is_closure = source.closure.is_some();
+        if is_closure {
+            let tokens = parameter_list.start..body.end;
+            pieces.insert(
+                CLOSURE,
+                vec![Piece { file: &source.file, tokens, place: None, is_conditional: false }],
+            );
+        }
         // Another build may make another instance.
         for parameter in source.file.template_parameters(&source.definition).into_iter().flatten() {
             if !parameter.is_type {
@@ -140,10 +152,17 @@ impl Switches {
             }
         }
         // Operators are called without being named, so the lines of the PTX add to the roots.
-        let mut unread = vec![(source.name(), false)];
+        let mut unread = vec![(if is_closure { CLOSURE } else { source.name() }, false)];
         let bodies = instances.iter().flat_map(|instance| &instance.bodies);
         for &(number, line) in bodies.flat_map(|body| &body.locations).collect::<HashSet<_>>() {
             let Some(file) = source.numbered.get(&number) else { continue };
+            // The rest of a lambda's function runs on the host.
+            if is_closure
+                && file.path == source.file.path
+                && file.lines(parameter_list.start, body.end).contains(&Line(line))
+            {
+                continue;
+            }
             unread.extend(file.definition_at_line(Line(line)).map(|own| (file.word(own.name), false)));
         }
         let (mut switches, mut seen) = (Self::default(), HashSet::new());
@@ -241,6 +260,26 @@ impl Switches {
     pub fn hidden_use_of_block(&self) -> Option<String> {
         let sees_shape = |word: &str| SHAPE.contains(&word) || self.shape_variables.contains(word);
         self.hidden(&[&COOPERATION[..], &ORDERING].concat(), sees_shape)
+    }
+
+    /// Why a closure may notice which block its launcher gives it.
+    pub fn use_of_threads(&self) -> Option<String> {
+        let tells = |word: &str| {
+            SHAPE.contains(&word) || word == "asm" || COOPERATION.iter().any(|own| word.starts_with(own))
+        };
+        let (word, place) = self.all.iter().find(|(word, _)| tells(word))?;
+        Some(format!("the `{word}` at {place} may depend on the block"))
+    }
+
+    /// Whether the threads of a Kokkos team may combine their values.
+    pub fn reduces_in_team(&self) -> bool {
+        // Libraries that are built on Kokkos do so out of sight.
+        let is_library = |word: &String| word.starts_with("Kokkos") && word != "Kokkos";
+        self.has_word_ending("_reduce") || self.has_word_ending("_scan") || self.all.keys().any(is_library)
+    }
+
+    pub fn has_word_ending(&self, ending: &str) -> bool {
+        self.all.keys().any(|word| word.ends_with(ending))
     }
 
     pub fn may_cooperate(&self) -> bool {

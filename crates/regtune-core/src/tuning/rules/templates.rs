@@ -16,8 +16,12 @@ pub fn in_kernel(kernel: &Kernel) -> Result<Option<String>, Hindrance> {
     if !kernel.rules.has_unmeasured_instances {
         return Ok(None);
     }
-    let KernelSource { file, definition, .. } = kernel.source?;
-    let parameters = file.template_parameters(definition).filter(|own| !own.is_empty()).ok_or(UNMEASURED)?;
+    let KernelSource { file, definition, closure, .. } = kernel.source?;
+    // The kernel's template arguments are not those of a closure that it runs.
+    let parameters = file
+        .template_parameters(definition)
+        .filter(|own| !own.is_empty() && closure.is_none())
+        .ok_or(UNMEASURED)?;
     let mut alternatives = Vec::new();
     for arguments in measured_arguments(kernel) {
         if arguments.len() != parameters.len() {

@@ -1,7 +1,7 @@
 //! Every place that names a kernel: the launches that are known to be its own, and all the rest.
 
 use crate::code::names;
-use crate::code::ptx::Facts;
+use crate::code::ptx::{Facts, Function};
 use crate::code::source::{Definition, LaunchSite, Mention, SourceFile, Sources, looks_like_macro};
 use crate::tuning::KernelSource;
 
@@ -26,9 +26,11 @@ pub struct Uses<'a> {
 impl<'a> Uses<'a> {
     pub(super) fn of(source: &'a KernelSource, instances: &[Facts]) -> Self {
         let name = source.name();
-        let namesakes = instances[0].module.entries().filter(|entry| names::unqualified(&entry.name) == name);
+        let (module, place) = (instances[0].module, instances[0].module.location(instances[0].entry));
+        let is_namesake =
+            |entry: &Function| names::unqualified(&entry.name) == name && module.location(entry) != place;
         let mut uses = Self {
-            has_namesake: namesakes.count() > instances.len()
+            has_namesake: module.entries().any(is_namesake)
                 || source.declarations().any(|(.., is_own)| !is_own),
             unknown_launch: source.outside_use.clone(),
             passed_on: source.outside_use.clone(),
@@ -112,7 +114,7 @@ impl<'a> Uses<'a> {
 fn is_asked_by_helper(file: &SourceFile, token: usize) -> bool {
     let callee = file.callee_around(token);
     callee.starts_with("runs_tuned_code")
-        || matches!(callee, "regroup" | "has_room") && file.has_word("regtune")
+        || matches!(callee, "regroup" | "regroup_for" | "has_room") && file.has_word("regtune")
 }
 
 fn may_run_on_device(sources: &Sources, file: &SourceFile, token: usize) -> bool {

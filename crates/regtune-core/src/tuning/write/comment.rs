@@ -12,7 +12,7 @@ pub const FEW_THREADS: &str = "blocks of at most";
 
 /// Of an earlier such comment it keeps the assumptions that may still hold.
 pub fn comment(kernel: &Kernel, plan: &Plan, tuned_on: &str) -> Result<EditSet, Hindrance> {
-    let KernelSource { file, definition, .. } = kernel.source?;
+    let (KernelSource { file, .. }, place) = (kernel.source?, kernel.source?.comment_place());
     if !plan.settings.any(|lever| lever.stage != Stage::Launch) {
         return Ok(EditSet::default());
     }
@@ -21,7 +21,7 @@ pub fn comment(kernel: &Kernel, plan: &Plan, tuned_on: &str) -> Result<EditSet, 
     assumed.dedup();
     let is_outdated = |old: &str| old.contains(FEW_THREADS) && plan.settings.limit().is_some();
     let mut edits = Vec::new();
-    for (old, removal) in file.comments_above(definition.head.start) {
+    for (old, removal) in file.comments_above(place) {
         if old.starts_with(SIGNATURE) {
             let list = old.split_once(ASSUMES).map_or("", |(_, list)| list.trim_end_matches('.'));
             let kept: Vec<&str> = list
@@ -36,7 +36,7 @@ pub fn comment(kernel: &Kernel, plan: &Plan, tuned_on: &str) -> Result<EditSet, 
     }
     let tuned_on = tuned_on.replace(|c: char| c.is_control() || c == '\\', " ");
     let list = if assumed.is_empty() { String::new() } else { format!("{ASSUMES}{}", assumed.join("; ")) };
-    let line = format!("{}// {SIGNATURE} {tuned_on}{list}.", file.indent(definition.head.start));
-    edits.push(file.insert_lines(definition.head.start, &line));
+    let line = format!("{}// {SIGNATURE} {tuned_on}{list}.", file.indent(place));
+    edits.push(file.insert_lines(place, &line));
     Ok(EditSet::merged(edits)?)
 }

@@ -23,6 +23,26 @@ pub enum Helper {
     HasRoom,
     Stage,
     Fetch,
+    SettingsOf,
+    Tuned,
+    BoundsFor,
+    RegroupFor,
+    OnCuda,
+    Tiled,
+    TeamsOf,
+    Bounded,
+    PolicyFor,
+    /// This and the next serve builds that regtune makes for itself.
+    Marked,
+    OnTrial,
+}
+
+/// Which builds can read a helper.
+#[derive(Clone, Copy, PartialEq)]
+enum Section {
+    Any,
+    Device,
+    Kokkos,
 }
 
 impl Helper {
@@ -42,6 +62,39 @@ impl Helper {
             Self::HasRoom => ("has_room", include_str!("helpers/has_room.cuh")),
             Self::Stage => ("stage", include_str!("helpers/stage.cuh")),
             Self::Fetch => ("fetch", include_str!("helpers/fetch.cuh")),
+            Self::SettingsOf => ("settings_of", include_str!("helpers/settings_of.hpp")),
+            Self::Tuned => ("with_bounds", include_str!("helpers/tuned.hpp")),
+            Self::BoundsFor => ("bounds_for", include_str!("helpers/bounds_for.cuh")),
+            Self::RegroupFor => ("regroup_for", include_str!("helpers/regroup_for.cuh")),
+            Self::OnCuda => ("on_cuda", include_str!("helpers/on_cuda.hpp")),
+            Self::Tiled => ("tiled", include_str!("helpers/tiled.hpp")),
+            Self::TeamsOf => ("teams_of", include_str!("helpers/teams_of.hpp")),
+            Self::Bounded => ("bounded", include_str!("helpers/bounded.hpp")),
+            Self::PolicyFor => ("policy_for", include_str!("helpers/policy_for.hpp")),
+            Self::Marked => ("marked", include_str!("helpers/marked.hpp")),
+            Self::OnTrial => ("on_trial", include_str!("helpers/on_trial.hpp")),
+        }
+    }
+
+    /// All that it calls, directly or not.
+    fn needs(self) -> &'static [Self] {
+        match self {
+            Self::Regroup => &[Self::RunsTunedCode],
+            Self::Tuned | Self::BoundsFor => &[Self::SettingsOf],
+            Self::RegroupFor => &[Self::SettingsOf, Self::RunsTunedCode, Self::Regroup],
+            Self::Tiled | Self::TeamsOf | Self::Bounded => &[Self::OnCuda],
+            Self::PolicyFor => &[Self::SettingsOf, Self::OnCuda, Self::Tiled, Self::TeamsOf, Self::Bounded],
+            Self::Marked => &[Self::OnCuda, Self::Bounded],
+            Self::OnTrial => &[Self::OnCuda, Self::Tiled, Self::TeamsOf],
+            _ => &[],
+        }
+    }
+
+    fn section(self) -> Section {
+        match self {
+            Self::SettingsOf | Self::Tuned => Section::Any,
+            _ if self >= Self::OnCuda => Section::Kokkos,
+            _ => Section::Device,
         }
     }
 }
@@ -60,12 +113,11 @@ pub struct Call {
 
 impl Call {
     pub fn new(helper: Helper, source: &KernelSource, file: &SourceFile, token: usize) -> Self {
-        let existing_header = source.helper_header.clone();
         Self {
             helper,
             file: source.shared(file),
             include_at: file.preamble_end(token),
-            existing_header,
+            existing_header: source.helper_header.clone(),
             neighbours: source.files.clone(),
         }
     }
@@ -73,9 +125,22 @@ impl Call {
 
 /// Host compilers may read a file that includes it.
 pub fn text(helpers: &BTreeSet<Helper>) -> String {
-    let texts: Vec<&str> = helpers.iter().map(|helper| helper.name_and_text().1).collect();
-    let guard = "#if defined(__CUDACC__) || defined(__HIPCC__)";
-    format!("{guard}\nnamespace regtune {{\n{}}}  // namespace regtune\n#endif\n", texts.join("\n"))
+    let mut text = String::new();
+    for (section, opening, closing) in [
+        (Section::Any, "#include <type_traits>", ""),
+        (Section::Device, "#if defined(__CUDACC__) || defined(__HIPCC__)", "#endif\n"),
+        (Section::Kokkos, "#if __has_include(<Kokkos_Core.hpp>)\n#include <Kokkos_Core.hpp>", "#endif\n"),
+    ] {
+        let own = helpers.iter().filter(|helper| helper.section() == section);
+        let texts: Vec<&str> = own.map(|helper| helper.name_and_text().1).collect();
+        if !texts.is_empty() {
+            text += &format!(
+                "{opening}\nnamespace regtune {{\n{}}}  // namespace regtune\n{closing}",
+                texts.join("\n")
+            );
+        }
+    }
+    text
 }
 
 /// The header, and its `#include` in each file. A new one goes into the deepest folder that holds them all.
@@ -97,9 +162,7 @@ pub fn edits(calls: &[&Call]) -> Result<EditSet, Overlap> {
     }
 
     let mut missing: BTreeSet<Helper> = calls.iter().map(|call| call.helper).collect();
-    if missing.contains(&Helper::Regroup) {
-        missing.insert(Helper::RunsTunedCode);
-    }
+    missing.extend(calls.iter().flat_map(|call| call.helper.needs()));
     missing.retain(|helper| existing.is_none_or(|header| !header.has_word(helper.name())));
     let mut contents = existing.map_or(OPENING.into(), |header| header.edited(&EditSet::default()));
     if !missing.is_empty() {

@@ -3,6 +3,7 @@
 //! Host code is compiled once for all architectures. So unless a new block is safe on all, these edits
 //! ask which code the GPU runs, and switch together with the edits that `__CUDA_ARCH__` guards.
 
+use super::closure::{self, Setting};
 use super::conditions::ON_EVERY_GPU;
 use super::head::ALWAYS_FITTING_THREADS;
 use super::header::{Call, Helper};
@@ -10,6 +11,7 @@ use super::resize::{self, Resize};
 use crate::code::ptx::facts::Extent;
 use crate::code::source::{EditSet, LaunchSite, SourceFile};
 use crate::hardware::shape::Dim3;
+use crate::tuning::closure::Launcher;
 use crate::tuning::launch::{LaunchMap, Merging, Regrouping};
 use crate::tuning::restructure::Factor;
 use crate::tuning::restructure::coarsening::AXES;
@@ -39,10 +41,33 @@ pub fn hindrance(kernel: &Kernel) -> Option<String> {
         Ok(_) if kernel.rules.uses.editable_sites().next().is_none() => {
             "its launch is not a plain `kernel<<<...>>>(...);` statement in a source file of the project"
         }
+        Ok(_) if kernel.closure().is_some() => return hindrance_for_closure(kernel),
         Ok(_) if sites(kernel).next().is_none() => templates::UNMEASURED,
         Ok(_) => return kernel.rules.fixed_residency.clone(),
     };
     Some(reason.into())
+}
+
+fn hindrance_for_closure(kernel: &Kernel) -> Option<String> {
+    let Launcher::Own(launcher) = &kernel.closure()?.launcher else { return None };
+    if kernel.rules.has_unmeasured_instances {
+        return Some(templates::UNMEASURED.into());
+    }
+    for (file, site, _) in sites(kernel) {
+        if file
+            .definition_around(site.name)
+            .is_some_and(|own| file.words(own.body.clone()).any(|word| word == "regroup_for"))
+        {
+            return Some(format!("an earlier patch chooses the block at {}", file.place(site.name)));
+        }
+        if launcher.instance_at(file, site).is_none() {
+            return Some(format!(
+                "the launch at {} does not show the type of its lambda",
+                file.place(site.name)
+            ));
+        }
+    }
+    kernel.rules.fixed_residency.clone()
 }
 
 /// Whether every site can ask about the very instance that it launches.
@@ -61,6 +86,9 @@ pub fn can_repeat_argument(kernel: &Kernel, parameter: Option<usize>) -> bool {
 }
 
 pub fn write(kernel: &Kernel, plan: &mut Plan) -> Result<(), Hindrance> {
+    if let Some(closure) = kernel.closure() {
+        return write_for_closure(kernel, &closure.launcher, plan);
+    }
     let mut launch = LaunchMap { merging: plan.launch.new_merging(), ..plan.launch.clone() };
     if !plan.is_for_patch() {
         // The replay sees to these, so that estimates which differ only in them share their source.
@@ -90,11 +118,41 @@ pub fn write(kernel: &Kernel, plan: &mut Plan) -> Result<(), Hindrance> {
             Resize::AtRunTime => {
                 let mut writer = SiteWriter::new(kernel, file, site, index);
                 writer.write(&launch, is_measured)?;
-                writer.finish(plan)?;
+                let edits = writer.finish(plan)?;
+                plan.edit(edits)?;
             }
         }
     }
     Ok(())
+}
+
+/// The edit to the launch is the same for every closure, since it asks the closure's type for the block.
+fn write_for_closure(kernel: &Kernel, launcher: &Launcher, plan: &mut Plan) -> Result<(), Hindrance> {
+    let (Launcher::Own(launcher), Some(regrouping)) = (launcher, plan.launch.regrouping) else {
+        return Ok(());
+    };
+    if let Some(reason) = hindrance(kernel) {
+        return Err(Hindrance(reason));
+    }
+    for (index, (file, site, _)) in sites(kernel).enumerate() {
+        let mut writer = SiteWriter::new(kernel, file, site, index);
+        let (closure, instance) = launcher.instance_at(file, site).ok_or("its launch has changed")?;
+        let (variable, target) = (writer.variable("launch"), kernel.module().target.number());
+        let [grid, block] = [&site.grid, &site.block].map(|part| writer.text(part));
+        let from = format!("/*from*/ {}", dim3(regrouping.from));
+        let limits = [vec![from], writer.extents(regrouping)].concat().join(", ");
+        writer.lines.push(format!(
+            "const auto {variable} = regtune::regroup_for<{closure}>({instance}, {target}, {grid}, {block}, {limits});"
+        ));
+        writer.moved = vec![
+            (site.grid.clone(), format!("{variable}.grid")),
+            (site.block.clone(), format!("{variable}.block")),
+        ];
+        writer.helpers.push(Helper::RegroupFor);
+        let edits = writer.finish(plan)?;
+        plan.edit(edits.once())?;
+    }
+    closure::write(kernel, Setting::Block(regrouping.to), plan)
 }
 
 struct SiteWriter<'a> {
@@ -244,12 +302,16 @@ impl<'a> SiteWriter<'a> {
         Ok(Some(format!("regtune::lie_apart({}, {{{pointers}}})", apart.written.len())))
     }
 
-    fn regrouping_arguments(&self, Regrouping { from, to, extents }: Regrouping) -> String {
+    fn regrouping_arguments(&self, regrouping: Regrouping) -> String {
+        let blocks = format!("/*from*/ {}, /*to*/ {}", dim3(regrouping.from), dim3(regrouping.to));
+        [vec![blocks], self.extents(regrouping)].concat().join(", ")
+    }
+
+    fn extents(&self, Regrouping { extents, .. }: Regrouping) -> Vec<String> {
         let mut extents: Vec<String> =
             extents.map(|own| own.map_or("0".into(), |own| extent_text(self.file, self.site, own))).into();
         while extents.pop_if(|last| last == "0").is_some() {}
-        let blocks = format!("/*from*/ {}, /*to*/ {}", dim3(from), dim3(to));
-        [vec![blocks], extents].concat().join(", ")
+        extents
     }
 
     fn variable(&self, role: &str) -> String {
@@ -284,16 +346,17 @@ impl<'a> SiteWriter<'a> {
         variable.map_or(self.file.text(tokens.clone()), |(_, name)| name).into()
     }
 
-    fn finish(self, plan: &mut Plan) -> Result<(), Hindrance> {
+    /// Notes the helpers that it calls, and returns the edits.
+    fn finish(self, plan: &mut Plan) -> Result<EditSet, Hindrance> {
         let Self { kernel, file, site, lines, moved, helpers, .. } = self;
         let (source, statement) =
             (kernel.source?, site.statement.clone().ok_or("its launch is no statement")?);
         plan.helper_calls
             .extend(helpers.into_iter().map(|helper| Call::new(helper, source, file, statement.start)));
-        if !lines.is_empty() {
-            plan.edit(file.precede_statement(statement, &lines)?)?;
-        }
-        plan.edit(EditSet::merged(moved.into_iter().map(|(tokens, name)| file.replace(tokens, name)))?)
+        let before =
+            if lines.is_empty() { EditSet::default() } else { file.precede_statement(statement, &lines)? };
+        let replacements = moved.into_iter().map(|(tokens, name)| file.replace(tokens, name));
+        Ok(EditSet::merged([before].into_iter().chain(replacements))?)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The parts of a patch that several levers share.
 
+pub mod closure;
 mod comment;
 pub mod conditions;
 pub mod head;

@@ -4,6 +4,7 @@
 //! an overlay.
 
 mod build;
+mod closures;
 mod compile;
 mod database;
 mod footprints;
@@ -21,17 +22,18 @@ pub use patch::Patch;
 pub use root::Root;
 pub use unit::{CompiledSource, TranslationUnit};
 
+use crate::system::memo::Memo;
 use crate::system::sandbox::Sandbox;
 use crate::system::{output, process};
 use anyhow::{Context, Result, bail, ensure};
 use build::Build;
 use compile::{Compile, LINE_INFO};
 use regtune_core::hardware::arch::Arch;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use tempfile::TempDir;
 
 pub struct Project {
@@ -39,13 +41,13 @@ pub struct Project {
     compiles: Vec<Compile>,
     builder: Builder,
     /// The files that each compilation reads, once that was needed.
-    includes: Vec<OnceLock<Option<BTreeSet<PathBuf>>>>,
+    includes: Memo<usize, Option<Arc<BTreeSet<PathBuf>>>>,
     /// What each compiles to without a patch, once that was needed.
     footprints: Vec<OnceLock<std::result::Result<footprints::Footprints, String>>>,
     /// All C++ files under the root.
     source_files: OnceLock<Vec<PathBuf>>,
     /// By the index of the compilation and the PTX target.
-    units: Mutex<HashMap<(usize, Arch), UnitOrComplaint>>,
+    units: Memo<(usize, Arch), UnitOrComplaint>,
 }
 
 type UnitOrComplaint = std::result::Result<Arc<TranslationUnit>, String>;
@@ -63,16 +65,14 @@ enum Builder {
 
 impl Project {
     fn new(root: Root, compiles: Vec<Compile>, builder: Builder) -> Self {
-        let (includes, footprints) =
-            (vec![OnceLock::new(); compiles.len()], vec![OnceLock::new(); compiles.len()]);
         let mut project = Self {
             root,
-            includes,
-            footprints,
+            includes: Memo::default(),
+            footprints: vec![OnceLock::new(); compiles.len()],
             source_files: OnceLock::new(),
             compiles,
             builder,
-            units: Mutex::default(),
+            units: Memo::default(),
         };
         let sources = project.compiles.iter().filter_map(|compile| compile.source_path().canonicalize().ok());
         let sources: Vec<PathBuf> = sources.map(|source| project.users_path(&source)).collect();

@@ -9,6 +9,7 @@ use regtune_core::code::ptx::Module;
 use regtune_core::code::source::SourceFile;
 use regtune_core::hardware::arch::Arch;
 use regtune_core::tuning::KernelSource;
+use regtune_core::tuning::closure::Launcher;
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -36,29 +37,48 @@ impl Project {
             Err(reason) => return Ok(Err(reason)),
         };
         let lined = unit.lined(shipped)?;
-        let mut source = match unit.source_of(&lined, kernel) {
+        let mut source = match self.source_in(&unit, &lined, kernel)? {
             Ok(source) => source,
             Err(reason) => return Ok(Err(reason)),
         };
         source.shared_files =
             self.shared_among(source.numbered.values().map(|file| file.path.clone()).collect(), &unit)?;
-        let launchers = self.launchers_of(source.name(), &unit, target)?;
+        source.helper_header = self.helper_header();
+        let launchers = match source.closure.as_mut().map(|closure| &mut closure.launcher) {
+            None => self.add_uses(&mut source, &unit, target)?,
+            Some(Launcher::Own(launcher)) => {
+                // Other units that include a template's definition launch instances of their own.
+                launcher.source.helper_header = self.helper_header();
+                Vec::new()
+            }
+            Some(_) => Vec::new(),
+        };
+        Ok(Ok(Origin { unit, launchers, lined, source }))
+    }
+
+    /// Adds what the rest of the project does with a kernel, and returns the other units that launch it.
+    fn add_uses(
+        &self,
+        source: &mut KernelSource,
+        unit: &TranslationUnit,
+        target: Arch,
+    ) -> Result<Vec<Arc<TranslationUnit>>> {
+        let launchers = self.launchers_of(source.name(), unit, target)?;
         for file in launchers.iter().flat_map(|launcher| &launcher.files) {
             source
                 .files
                 .extend((!source.files.iter().any(|own| own.path == file.path)).then(|| file.clone()));
         }
-        source.shared_files.extend(self.included_outside(&source));
-        source.outside_use = self.outside_use(&source);
+        source.shared_files.extend(self.included_outside(source));
+        source.outside_use = self.outside_use(source);
         source.is_built_for_one_gpu =
             targets::name_one_gpu(self.compiles.iter().map(|own| &own.architectures[..]));
-        source.helper_header = self.helper_header();
-        Ok(Ok(Origin { unit, launchers, lined, source }))
+        Ok(launchers)
     }
 
     /// The translation unit that has `kernel`, which was shipped in `shipped`; or why none is known.
     fn unit_of(&self, kernel: &str, shipped: &Module, target: Arch) -> Result<UnitOrComplaint> {
-        let word = &names::unqualified(kernel);
+        let word = &names::authors_word(kernel);
         let mentions = |compile: &Compile| {
             fs::read(compile.source_path()).is_ok_and(|text| String::from_utf8_lossy(&text).contains(word))
         };
@@ -121,27 +141,24 @@ impl Project {
             .into_par_iter()
             .filter(|&index| self.compiles[index].source_path() != own);
         let included = others
-            .map(|index| Ok(self.includes_of(index)?.map_or(files.clone(), |includes| includes & &files)));
+            .map(|index| Ok(self.includes_of(index)?.map_or(files.clone(), |includes| &*includes & &files)));
         Ok(included.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
     }
 
     /// All that a compilation reads; none if nvcc cannot tell.
-    pub(super) fn includes_of(&self, index: usize) -> Result<Option<&BTreeSet<PathBuf>>> {
-        let known = &self.includes[index];
-        if known.get().is_none() {
-            let _ = known.set(unit::includes(&self.compiles[index])?);
-        }
-        Ok(known.get().and_then(Option::as_ref))
+    pub(super) fn includes_of(&self, index: usize) -> Result<Option<Arc<BTreeSet<PathBuf>>>> {
+        self.includes.get(index, || Ok(unit::includes(&self.compiles[index])?.map(Arc::new)))
     }
 
     pub(super) fn unit(&self, index: usize, target: Arch) -> Result<UnitOrComplaint> {
-        let key = (index, target);
-        if let Some(known) = self.units.lock().expect("no holder panics").get(&key) {
-            return Ok(known.clone());
-        }
-        let unit =
-            TranslationUnit::compile(self.compiles[index].clone(), target, &self.tree(), &self.root.folder)?
-                .map(Arc::new);
-        Ok(self.units.lock().expect("no holder panics").entry(key).or_insert(unit).clone())
+        self.units.get((index, target), || {
+            let unit = TranslationUnit::compile(
+                self.compiles[index].clone(),
+                target,
+                &self.tree(),
+                &self.root.folder,
+            )?;
+            Ok(unit.map(Arc::new))
+        })
     }
 }

@@ -1,6 +1,7 @@
 //! One source file with all that it includes, compiled to PTX with and without edits.
 
 use super::compile::{Compile, Outcome};
+use crate::system::memo::Memo;
 use crate::system::{process, sandbox};
 use anyhow::{Context, Result};
 use regtune_core::code::names::{stable_across_folders, unqualified};
@@ -14,7 +15,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// PTX, or nvcc's first error.
 pub type CompiledSource = std::result::Result<Arc<Module>, String>;
@@ -28,7 +29,7 @@ pub struct TranslationUnit {
     inputs: Vec<PathBuf>,
     /// Those of them that a patch can change.
     pub files: Vec<Arc<SourceFile>>,
-    compiled: Mutex<HashMap<EditSet, CompiledSource>>,
+    compiled: Memo<EditSet, CompiledSource>,
 }
 
 pub fn first_error(messages: &str) -> String {
@@ -90,7 +91,7 @@ impl TranslationUnit {
             files,
             compile,
             target,
-            compiled: Mutex::default(),
+            compiled: Memo::default(),
         }))
     }
 
@@ -110,15 +111,18 @@ impl TranslationUnit {
         renamed(self.lined.text(), shipped)
     }
 
-    /// Where `kernel` is written, as far as this unit can tell.
-    pub fn source_of(&self, lined: &Module, kernel: &str) -> std::result::Result<KernelSource, String> {
-        let paths = lined.files();
+    /// Those of `files` that have a `.file` number.
+    pub fn numbered(&self, lined: &Module, files: &[Arc<SourceFile>]) -> HashMap<u32, Arc<SourceFile>> {
         let file_at = |path: &String| {
             let real = self.compile.folder.join(path).canonicalize().ok()?;
-            self.files.iter().find(|file| file.path == real).cloned()
+            files.iter().find(|file| file.path == real).cloned()
         };
-        let numbered: HashMap<u32, Arc<SourceFile>> =
-            paths.iter().filter_map(|(&number, path)| Some((number, file_at(path)?))).collect();
+        lined.files().iter().filter_map(|(&number, path)| Some((number, file_at(path)?))).collect()
+    }
+
+    /// Where `kernel` is written, as far as this unit can tell.
+    pub fn source_of(&self, lined: &Module, kernel: &str) -> std::result::Result<KernelSource, String> {
+        let (paths, numbered) = (lined.files(), self.numbered(lined, &self.files));
         let location = lined.function(kernel).and_then(|entry| lined.location(entry));
         let (number, line) = location.ok_or("nvcc gave no line for it")?;
         let path = paths.get(&number).map_or("", |path| path.rsplit('/').next().unwrap_or(path));
@@ -136,33 +140,27 @@ impl TranslationUnit {
         let lines_of_others =
             others.flat_map(|entry| lined.instructions_by_line(entry).into_keys()).collect();
         Ok(KernelSource {
-            file,
-            definition,
-            files: self.files.clone(),
-            numbered,
             lines_of_others,
-            shared_files: BTreeSet::new(),
-            outside_use: None,
-            is_built_for_one_gpu: false,
-            helper_header: None,
+            ..KernelSource::new(file, definition, self.files.clone(), numbered)
         })
     }
 
     /// The PTX of the edited source, under the names that the program has.
     pub fn ptx(&self, edits: &EditSet, shipped: &Module) -> Result<CompiledSource> {
-        if let Some(known) = self.compiled.lock().expect("no holder panics").get(edits) {
-            return Ok(known.clone());
-        }
+        self.compiled.get(edits.clone(), || self.compile_ptx(edits, shipped))
+    }
+
+    fn compile_ptx(&self, edits: &EditSet, shipped: &Module) -> Result<CompiledSource> {
         let scratch = process::scratch_folder()?;
         let path = scratch.path().join("unit.ptx");
-        let compiled = match self
-            .in_overlay(edits, |compile, folder, map| compile.ptx(folder, map, self.target, &[], &path))?
-        {
-            Ok(()) => Ok(Arc::new(renamed(&String::from_utf8_lossy(&fs::read(path)?), shipped)?)),
-            Err(complaint) => Err(first_error(&complaint)),
-        };
-        self.compiled.lock().expect("no holder panics").insert(edits.clone(), compiled.clone());
-        Ok(compiled)
+        Ok(
+            match self
+                .in_overlay(edits, |compile, folder, map| compile.ptx(folder, map, self.target, &[], &path))?
+            {
+                Ok(()) => Ok(Arc::new(renamed(&String::from_utf8_lossy(&fs::read(path)?), shipped)?)),
+                Err(complaint) => Err(first_error(&complaint)),
+            },
+        )
     }
 
     /// Runs nvcc on a mirror of the inputs that has the edits. The mirror repeats each file's whole

@@ -4,7 +4,7 @@ use super::target::{AsIs, Target};
 use crate::compile::variants::{Compiled, Refusal};
 use anyhow::Result;
 use rayon::prelude::*;
-use regtune_core::code::names::{short, stable_across_folders};
+use regtune_core::code::names::{short, stable_across_folders, without_settings};
 use regtune_core::code::ptx::{Facts, Module};
 use regtune_core::tuning::rules::compiled::Freedom;
 use regtune_core::tuning::write::second_kernel;
@@ -25,12 +25,25 @@ pub fn compile(target: &Target, as_is: &AsIs, module: &Module, plan: &Plan) -> R
     {
         return Ok(Err(refusal(&plan.settings, loss)));
     }
+    if plan.launch.renames_kernel {
+        let tuned = successor(module, symbol).unwrap_or(symbol);
+        return as_is.subject.compile(&module.with_names_swapped(symbol, tuned)?, plan);
+    }
     let Some(name) = plan.launch.tuned_name(symbol) else { return as_is.subject.compile(module, plan) };
     // The replay launches the kernel by its recorded name.
     match entry_named(module, &name) {
         Some(tuned) => as_is.subject.compile(&module.with_names_swapped(symbol, tuned)?, plan),
         None => Ok(Err(refusal(&plan.settings, "no launch takes the tuned kernel".into()))),
     }
+}
+
+/// The kernel that runs the same closure with new settings.
+fn successor<'a>(module: &'a Module, symbol: &str) -> Option<&'a str> {
+    let own = without_settings(symbol);
+    module
+        .entries()
+        .map(|entry| entry.name.as_str())
+        .find(|name| *name != symbol && without_settings(name) == own)
 }
 
 fn entry_named<'a>(module: &'a Module, stable_name: &str) -> Option<&'a str> {
@@ -43,7 +56,11 @@ fn loss_of_others(target: &Target, as_is: &AsIs, module: &Module, plan: &Plan) -
     let Ok(unedited) = instance.module()? else { return Ok(None) };
     let loss = |name: &str| {
         let compile = |module, name| subject.compile_instance(module, name, 1, &Plan::default());
-        let new_name = plan.launch.name_after(name).and_then(|own| entry_named(module, &own)).unwrap_or(name);
+        let new_name = match plan.launch.renames_kernel {
+            true => successor(module, name),
+            false => plan.launch.name_after(name).and_then(|own| entry_named(module, &own)),
+        };
+        let new_name = new_name.unwrap_or(name);
         let Ok(before) = compile(&unedited, name)? else { return Ok(None) };
         let is_edited = kernel.measured.contains(&name) || !kernel.rules.are_applied;
         let freedom = if is_edited { kernel.freedom(false) } else { Freedom::None };
@@ -65,6 +82,9 @@ pub fn renames_function(target: &Target, as_is: &AsIs, module: &Module) -> bool 
     else {
         return false;
     };
+    if source.closure.is_some() {
+        return false;
+    }
     let wrapper = second_kernel::body_name(source);
     let is_wrappers = |text: &&str| text.contains("operator()") || text.contains(&wrapper);
     if !module.variables.iter().filter_map(|variable| variable.text.as_deref()).any(|text| is_wrappers(&text))

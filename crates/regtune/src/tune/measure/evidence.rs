@@ -11,6 +11,7 @@ use crate::tune::report::{
 };
 use regtune_core::code::names;
 use regtune_core::measure::capture::{Language, Manifest, Recording};
+use regtune_core::tuning::closure::Closure;
 use regtune_core::tuning::language::{generator, out_of_reach, pastes_in, spelled_in};
 use regtune_core::tuning::paste::pastes;
 use regtune_core::tuning::{Settings, Stage};
@@ -75,11 +76,12 @@ pub fn reports(
     reports
 }
 
-fn undecided(manifest: &Manifest, project: Option<&Project>, instance: &Instance) -> KernelReport {
+pub fn undecided(manifest: &Manifest, project: Option<&Project>, instance: &Instance) -> KernelReport {
     let mut report = KernelReport::new(manifest, instance.index);
     if let (Ok(origin), Some(project)) = (&instance.origin, project) {
         let (file, name) = (&origin.source.file, origin.source.definition.name);
         report.source = Some(format!("{}:{}", project.name_of(&file.path).display(), file.line(name)));
+        report.label = origin.source.closure.as_ref().and_then(Closure::label).map(String::from);
     }
     report.notes.extend(instance.source_trouble().map(|trouble| format!("{WITHOUT_SOURCE}{trouble}.")));
     if report.language == Language::Cupy && instance.unit.shipped.is_none() {

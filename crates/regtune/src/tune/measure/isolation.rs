@@ -11,7 +11,9 @@ use std::sync::Arc;
 /// Edits that empty the other kernels. There are none unless the kernel is seen to compile to `as_is` with them.
 pub fn edits(instance: &Instance, subject: &Subject, as_is: &Variant) -> Result<EditSet> {
     let Ok(Origin { source, .. }) = &instance.origin else { return Ok(EditSet::default()) };
-    let edits = emptying(&source.files, source.name());
+    // A closure needs its launcher.
+    let edits =
+        if source.closure.is_some() { EditSet::default() } else { emptying(&source.files, source.name()) };
     if edits == EditSet::default() || instance.unit.is_relocatable() {
         return Ok(EditSet::default());
     }

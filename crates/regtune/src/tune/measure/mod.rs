@@ -11,6 +11,7 @@ mod perturbed;
 mod self_check;
 mod target;
 mod testbed;
+mod trials;
 mod variants;
 mod work;
 
@@ -22,15 +23,22 @@ use super::instance::{self, Instance};
 use super::report::KernelReport;
 use super::stored::{self, Store};
 use super::tuner::Tuner;
-use crate::device::capture::Capture;
+use crate::device::capture::{Capture, Rerun};
 use crate::device::gpu_turn::WorkClock;
 use crate::device::replay::Replayer;
 use crate::system::{output, process};
 use anyhow::Result;
 use indicatif::ProgressBar;
+use rayon::prelude::*;
 use regtune_core::code::names;
 use regtune_core::measure::capture::Manifest;
+use regtune_core::tuning::closure::kokkos::{Dispatch, PolicyKind};
+use std::collections::HashMap;
 use target::Target;
+use trials::Tried;
+
+/// A kernel whose tile or team gains this much is not replayed: other edits would be timed on a launch that is gone.
+const DECISIVE_TRIAL: f64 = 1.2;
 
 /// The chosen kernels.
 pub struct Found<'a> {
@@ -42,8 +50,9 @@ pub struct Found<'a> {
 pub fn find<'a>(tuner: &Tuner, capture: &'a Capture, chosen: &[usize]) -> Result<Found<'a>> {
     let gpu = tuner.device(&capture.manifest)?.1.arch;
     let (mut found, mut skipped) = (Vec::new(), Vec::new());
-    for &index in chosen {
-        match Instance::find(capture, index, gpu, tuner.project)? {
+    let all = chosen.par_iter().map(|&index| Instance::find(capture, index, gpu, tuner.project));
+    for (&index, instance) in chosen.iter().zip(all.collect::<Result<Vec<_>>>()?) {
+        match instance {
             Ok(instance) => found.push(instance),
             Err(reason) => {
                 skipped.push(KernelReport { reason, ..KernelReport::new(&capture.manifest, index) })
@@ -53,11 +62,42 @@ pub fn find<'a>(tuner: &Tuner, capture: &'a Capture, chosen: &[usize]) -> Result
     Ok(Found { groups: instance::group(found), skipped })
 }
 
+/// What runs of the program show of the targets that have a tile or teams, by their places in `groups`.
+pub fn try_policies(
+    tuner: &Tuner,
+    manifest: &Manifest,
+    groups: &[Vec<Instance>],
+    progress: &ProgressBar,
+    program: Option<&mut dyn Rerun>,
+) -> Result<Trials> {
+    let (_, device) = tuner.device(manifest)?;
+    let has_block_to_choose = |instances: &[Instance]| {
+        Dispatch::of(&instances[0].kernel.name).is_some_and(|own| own.policy != PolicyKind::Range)
+    };
+    let chosen = groups
+        .par_iter()
+        .enumerate()
+        .filter(|(_, instances)| has_block_to_choose(instances) && tuner.options.against_itself.is_none());
+    let targets: Vec<(usize, Target)> = chosen
+        .filter_map(|(position, instances)| {
+            let target = Target::new(tuner, device, progress, instances, Default::default())
+                .map(Result::ok)
+                .transpose()?;
+            Some(target.map(|own| (position, own)))
+        })
+        .collect::<Result<_>>()?;
+    let tried = trials::run(&Vec::from_iter(targets.iter().map(|(_, target)| target)), program)?;
+    Ok(Trials(targets.iter().map(|(position, _)| *position).zip(tried).collect()))
+}
+
+#[derive(Default)]
+pub struct Trials(HashMap<usize, Tried>);
+
 /// Adds to `all`, which so keeps what was finished before an interrupt.
 pub fn measure<'a>(
     tuner: &'a Tuner,
     manifest: &'a Manifest,
-    groups: &'a [Vec<Instance>],
+    (groups, trials): (&'a [Vec<Instance>], &Trials),
     progress: &'a ProgressBar,
     replayer: &mut Replayer,
     store: &dyn Store,
@@ -68,8 +108,13 @@ pub fn measure<'a>(
     for (position, instances) in groups.iter().enumerate() {
         let (key, name) = (stored::key(instances), names::short(&instances[0].kernel.name));
         let known = store.find(&key, &name)?.filter(|known| known.kernels.len() == instances.len());
+        let tried = trials.0.get(&position);
+        let gain =
+            tried.filter(|own| own.hindrance.is_none()).and_then(|own| own.best(&work::weights(instances)));
+        let is_searched =
+            budget.reaches(position, clock.elapsed()) && gain.is_none_or(|(_, own)| own < DECISIVE_TRIAL);
         if known.is_none() {
-            if !budget.reaches(position, clock.elapsed()) {
+            if !is_searched && gain.is_none() {
                 continue;
             }
             output::step(progress, format!("tuning {name}"));
@@ -80,7 +125,13 @@ pub fn measure<'a>(
         match known {
             Some(known) => work.resume(known),
             None => {
-                work.search(replayer)?;
+                match is_searched {
+                    true => work.search(replayer)?,
+                    false => work.start_from_trials(),
+                }
+                if let Some(tried) = tried {
+                    work.add_trials(tried);
+                }
                 store.keep(&work.finished);
             }
         }

@@ -82,12 +82,14 @@ impl<'a> Target<'a> {
         let compiled: Result<Vec<AsIs>, String> = instances.par_iter().map(compile).collect::<Result<_>>()?;
         Ok(compiled.map(|instances| {
             let kernel = for_levers(tuner, device, &instances);
+            let mut levers = tuner.levers_in(kernel.language);
+            levers.retain(|lever| kernel.admits(lever.info()));
             Self {
                 tuner,
                 device,
                 progress,
                 instances,
-                levers: tuner.levers_in(kernel.language),
+                levers,
                 kernel,
                 budget,
                 clock,
@@ -98,16 +100,25 @@ impl<'a> Target<'a> {
         }))
     }
 
-    /// Of all levers but the register limits, which the search asks for again with each block.
+    /// Of all levers that a replay can time, but for the register limits, which the search asks for again with each block.
     pub fn offers(&self) -> Vec<(&'static dyn Lever, Offer)> {
-        let levers = self.levers.iter().filter(|&&lever| lever != &Registers as &dyn Lever);
+        let levers = self.levers.iter().filter(|lever| !lever.info().is_observed);
         // The search restructures a kernel with its sums in registers.
         let prepared = self.offer(&Sums, &Settings::default()).choices.pop().unwrap_or_default();
         let both = |&lever: &&'static dyn Lever| {
             let base = prepared.only(|_| lever.info().stage == Stage::Structure);
-            [(lever, self.offer(lever, &base)), (lever, lever.advice(&self.kernel))]
+            let offer =
+                if lever == &Registers as &dyn Lever { Offer::default() } else { self.offer(lever, &base) };
+            [(lever, offer), (lever, lever.advice(&self.kernel))]
         };
         levers.flat_map(both).collect()
+    }
+
+    /// What only runs of the program can time. At most one lever has any.
+    pub fn observed_offer(&self) -> Offer {
+        let levers = self.levers.iter().filter(|lever| lever.info().is_observed);
+        let mut offers = levers.map(|&lever| self.offer(lever, &Settings::default()));
+        offers.find(|own| !own.choices.is_empty() || own.hindrance.is_some()).unwrap_or_default()
     }
 
     pub fn restructurings(&self, base: &Settings) -> Vec<Settings> {
@@ -190,13 +201,15 @@ fn for_levers<'a>(tuner: &Tuner, device: &DeviceInfo, all: &[AsIs<'a>]) -> Kerne
     let mut usage = subject.usage(variant);
     // A patch can take bounds away, but not a flag.
     usage.is_limited &= origin.is_err() || entry.bounds != Bounds::default();
-    let instances = kernel::instances(module, entry, origin.is_ok());
+    let instances = kernel::instances(module, entry, origin.as_ref().ok().map(|origin| &origin.source));
     let measured: Vec<&str> = all.iter().map(|own| own.instance.kernel.name.as_str()).collect();
     let source = origin.as_ref().map(|origin| &origin.source).map_err(String::as_str);
     let is_cooperative =
         all.iter().flat_map(|own| &own.instance.kernel.recordings).any(|own| own.cooperative);
     let rules = match source {
-        Ok(source) if !tuner.options.makes(Proof::Rules) => Rules::unapplied(source),
+        Ok(source) if !tuner.options.makes(Proof::Rules) && source.closure.is_none() => {
+            Rules::unapplied(source)
+        }
         Ok(source) => {
             let here = instances.iter().filter(|own| measured.contains(&own.entry.name.as_str())).count();
             Rules::of(source, &instances, here, is_cooperative)
@@ -215,6 +228,7 @@ fn for_levers<'a>(tuner: &Tuner, device: &DeviceInfo, all: &[AsIs<'a>]) -> Kerne
             .max()
             .unwrap_or(0),
         may_add_kernel: tuner.levers_in(recorded.language()).contains(&(&SecondKernel as &dyn Lever)),
+        may_reorder_sums: tuner.options.tolerance.is_some(),
         may_build_in_values: tuner.options.builds_in_values,
         instances,
         measured,

@@ -3,6 +3,7 @@
 use super::evidence::{self, Decision, Evidence, NOT_PERTURBED};
 use super::judge;
 use super::target::{Ban, Target};
+use super::trials::Tried;
 use crate::compile::project::{Project, TranslationUnit};
 use crate::device::replay::Replayer;
 use crate::tune::instance::Instance;
@@ -90,6 +91,56 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
+    /// For a target that no replay has searched.
+    pub(super) fn start_from_trials(&mut self) {
+        let report = |instance| evidence::undecided(self.manifest, self.project, instance);
+        self.finished.kernels = self.instances.iter().map(report).collect();
+    }
+
+    /// Takes the best tile or team in place of what the replay found, if it gains more. A replay
+    /// has only the old launch, so it can say nothing of both together.
+    pub(super) fn add_trials(&mut self, tried: &Tried) {
+        let (reports, best) = (&mut self.finished.kernels, tried.best(&weights(self.instances)));
+        for (report, trials) in reports.iter_mut().zip(&tried.trials) {
+            report.trials = trials.clone();
+        }
+        let Some((index, speedup)) = best else {
+            let note = tried.hindrance.as_ref().filter(|_| tried.trials.is_empty());
+            reports[0]
+                .notes
+                .extend(note.map(|reason| format!("No other tile or team was tried, because {reason}.")));
+            return;
+        };
+        let settings = &tried.trials[0][index].settings;
+        if let Some(reason) = &tried.hindrance {
+            return reports[0]
+                .notes
+                .push(format!("Advice: {settings} would give {speedup:.2}x, but {reason}."));
+        }
+        let replayed =
+            reports[0].speedup.zip(reports[0].settings.clone()).filter(|_| self.finished.edits.is_some());
+        let (loser, loser_gain) = match &replayed {
+            Some((gain, _)) if *gain > speedup => (Some(settings), speedup),
+            Some((gain, own)) => (Some(own), *gain),
+            None => (None, 1.0),
+        };
+        let note = loser.map(|own| {
+            format!(
+                "Alone, {own} gives {loser_gain:.2}x. Tune again with the patch applied, to try it on top."
+            )
+        });
+        if loser != Some(settings) {
+            self.start_from_trials();
+            self.finished.edits = Some(settings.edits().cloned().collect());
+            for (report, trials) in self.finished.kernels.iter_mut().zip(&tried.trials) {
+                (report.verdict, report.reason) = (Verdict::Faster, format!("{settings} is faster"));
+                (report.settings, report.speedup) = (Some(settings.clone()), Some(trials[index].speedup));
+                report.trials = trials.clone();
+            }
+        }
+        self.finished.kernels[0].notes.extend(note);
+    }
+
     /// Those that are meant for the patch.
     pub fn settings(&self) -> Option<Settings> {
         self.finished.edits.clone().filter(|_| self.instances[0].origin.is_ok()).map(Settings::from_iter)
@@ -170,6 +221,11 @@ impl<'a> Work<'a> {
             is_noisy: verifications.any(|own| !own.tolerances.is_empty()),
         })
     }
+}
+
+/// The GPU time of each.
+pub(super) fn weights(instances: &[Instance]) -> Vec<f64> {
+    instances.iter().map(|own| own.kernel.total_nanoseconds().max(1) as f64).collect()
 }
 
 /// The largest block of the program, if an edit that sets no limit leaves no room for one that used to fit.

@@ -67,13 +67,17 @@ impl<'a, 'b> Examiner<'a, 'b> {
     /// Edits that may change rounding come in last, so that all the others are held to the same bits.
     pub fn examine(&mut self, candidates: &[Candidate]) -> Examined<Passed> {
         let mut stages: Vec<(Strictness, Vec<Proposal>)> = Vec::new();
-        for strictness in [self.strictest, Strictness::Near, Strictness::Words] {
+        let within = self.tuner.options.tolerance.map(Strictness::Within);
+        for strictness in
+            [self.strictest].into_iter().chain(within).chain([Strictness::Near, Strictness::Words])
+        {
             let mut proposals = Vec::new();
             for (work, settings) in candidates {
                 let settings =
                     settings.only(|edit| edit.lever.info().is_exact || strictness == Strictness::Words);
                 match work.proposal(&settings) {
                     Ok(own) if settings.is_empty() || own.is_noisy && strictness < Strictness::Near => {}
+                    Ok(own) if own.plan.reorders_sum && strictness == self.strictest => {}
                     Ok(own) => proposals.push(own),
                     Err(hindrance) => return Ok(Err(hindrance.0)),
                 }
@@ -126,7 +130,7 @@ impl<'a, 'b> Examiner<'a, 'b> {
             let comparison = Comparison {
                 commands: self.commands.iter().map(|command| command.text.clone()).collect(),
                 check: self.tuner.options.check.clone(),
-                is_exact: strictness < Strictness::Near,
+                is_exact: strictness == self.strictest,
                 coverage,
             };
             let kernels = outcome.runs.into_iter().next().and_then(|mut runs| runs.swap_remove(0).kernels);

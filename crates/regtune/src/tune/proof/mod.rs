@@ -92,6 +92,10 @@ pub fn prove(
                 for report in &mut works[index].finished.kernels {
                     (report.patched, report.assumptions) =
                         (true, proposal.plan.assumptions.iter().map(|own| own.sentence.clone()).collect());
+                    // The best of several trials is partly luck, and this run is not.
+                    if let Some(own) = report.in_program.filter(|_| report.is_from_trial()) {
+                        report.speedup = Some(own.speedup);
+                    }
                     report.confirmed =
                         is_whole && passed.kernels.is_some() && report.verdict == Verdict::Faster;
                 }

@@ -2,11 +2,11 @@
 
 use crate::device::capture::{Observed, Rerun};
 use crate::tune::measure::Proposal;
-use crate::tune::report::InProgram;
-use regtune_core::code::names::{short, stable_across_folders};
+use crate::tune::report::{InProgram, mean_microseconds};
+use regtune_core::code::names::{short, stable_across_folders, without_settings};
 use regtune_core::measure::capture::Kernel;
 use regtune_core::measure::comparison::{self, Channel, Coverage, Observation, Strictness};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 /// The program as it was tuned, or as `--also` runs it.
 pub struct Command<'a> {
@@ -46,14 +46,26 @@ fn names_of(symbol: &str, proposals: &[&Proposal]) -> Vec<String> {
         .collect()
 }
 
+/// Gives the stable name that a kernel has in the original program, where a closure's settings have changed it.
+fn original_names(proposals: &[&Proposal]) -> impl Fn(&str) -> String + use<> {
+    let renamed = proposals.iter().filter(|own| own.plan.launch.renames_kernel).flat_map(|own| &own.kernels);
+    let known: HashMap<String, String> =
+        renamed.map(|symbol| (without_settings(symbol), stable_across_folders(symbol))).collect();
+    move |symbol| {
+        let original = if known.is_empty() { None } else { known.get(&without_settings(symbol)) };
+        original.cloned().unwrap_or_else(|| stable_across_folders(symbol))
+    }
+}
+
 /// How often each kernel ran. For those whose launch is not edited, with each shape.
 fn launches(run: &Observed, proposals: &[&Proposal]) -> Option<Observation> {
     let relaunched =
-        proposals.iter().filter(|own| own.plan.launch != Default::default()).flat_map(|own| &own.kernels);
+        proposals.iter().filter(|own| own.plan.launch.may_change_shape()).flat_map(|own| &own.kernels);
     let relaunched: Vec<Vec<String>> = relaunched.map(|symbol| names_of(symbol, proposals)).collect();
     let mut counts: BTreeMap<String, u64> = BTreeMap::new();
+    let original_name = original_names(proposals);
     for kernel in run.kernels.as_ref()? {
-        let name = stable_across_folders(&kernel.name);
+        let name = original_name(&kernel.name);
         for used in kernel.shapes.iter().filter(|used| used.launches > 0) {
             let label = match relaunched.iter().find(|names| names.contains(&name)) {
                 Some(names) => short(&names[0]),
@@ -77,10 +89,9 @@ pub fn unused_edit(proposal: &Proposal, after: &[Kernel]) -> Option<String> {
     let launch = &proposal.plan.launch;
     // Launches of other instances may have another block, and are then left alone.
     let tuned = names_of(&proposal.kernels[0], &[proposal]).pop()?;
-    let mut shapes = after
-        .iter()
-        .filter(|kernel| stable_across_folders(&kernel.name) == tuned)
-        .flat_map(|kernel| &kernel.shapes);
+    let original_name = original_names(&[proposal]);
+    let mut shapes =
+        after.iter().filter(|kernel| original_name(&kernel.name) == tuned).flat_map(|kernel| &kernel.shapes);
     let has_run = shapes
         .any(|used| used.launches > 0 && launch.regrouping.is_none_or(|own| own.to == used.shape.block));
     (!has_run && *launch != Default::default())
@@ -93,13 +104,9 @@ pub fn times(
     before: &[Kernel],
     after: &[Kernel],
 ) -> Option<InProgram> {
-    let names = names_of(symbol, proposals);
+    let (names, original_name) = (names_of(symbol, proposals), original_names(proposals));
     let mean = |kernels: &[Kernel]| {
-        let own = kernels.iter().filter(|kernel| names.contains(&stable_across_folders(&kernel.name)));
-        let (time, launches) = own.fold((0, 0), |(time, launches), kernel| {
-            (time + kernel.steady_nanoseconds(), launches + kernel.launches())
-        });
-        (launches > 0).then(|| time as f64 / launches as f64 / 1e3)
+        mean_microseconds(kernels.iter().filter(|kernel| names.contains(&original_name(&kernel.name))))
     };
     let (microseconds, patched_microseconds) = (mean(before)?, mean(after)?);
     Some(InProgram { microseconds, patched_microseconds, speedup: microseconds / patched_microseconds })

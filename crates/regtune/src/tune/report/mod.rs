@@ -16,7 +16,7 @@ pub use trust::{Comparison, assumptions, command_line};
 use crate::compile::variants::{Refusal, Resources};
 use crate::explain::{Excerpt, Finding};
 use regtune_core::code::names;
-use regtune_core::measure::capture::{Language, Manifest, Shape};
+use regtune_core::measure::capture::{Kernel, Language, Manifest, Shape};
 use regtune_core::measure::deviation::Tolerance;
 use regtune_core::measure::statistics::Speedup;
 use regtune_core::tuning::Settings;
@@ -123,6 +123,12 @@ pub struct KernelReport {
     pub listing: Vec<Excerpt>,
     /// Where it is written: "src/solver.cu:12".
     pub source: Option<String>,
+    /// What its author passes to `Kokkos::parallel_for` as its name.
+    #[serde(default)]
+    pub label: Option<String>,
+    /// The tiles or teams that were timed in the program itself.
+    #[serde(default)]
+    pub trials: Vec<Trial>,
     pub in_program: Option<InProgram>,
     pub measured: Vec<Measured>,
     pub compiler: Option<Compiler>,
@@ -178,6 +184,21 @@ pub struct InProgram {
     pub microseconds: f64,
     pub patched_microseconds: f64,
     pub speedup: f64,
+}
+
+/// From one run of the program, so it has no interval. The time is the mean of a launch.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Trial {
+    pub settings: Settings,
+    pub microseconds: f64,
+    pub speedup: f64,
+}
+
+/// Of one launch, without warm-up and stray delays.
+pub fn mean_microseconds<'a>(kernels: impl Iterator<Item = &'a Kernel>) -> Option<f64> {
+    let (time, launches) = kernels
+        .fold((0, 0), |(time, launches), own| (time + own.steady_nanoseconds(), launches + own.launches()));
+    (launches > 0).then(|| time as f64 / launches as f64 / 1e3)
 }
 
 /// One recorded launch.
@@ -266,6 +287,11 @@ impl KernelReport {
     /// The index of the variant whose code these settings give.
     pub fn variant_with(&self, settings: &Settings) -> Option<usize> {
         self.variants.iter().rposition(|own| own.settings == *settings || own.same_code.contains(settings))
+    }
+
+    /// Whether its settings were timed in the program, and never replayed.
+    pub fn is_from_trial(&self) -> bool {
+        self.settings.as_ref().is_some_and(|own| own.any(|lever| lever.is_observed))
     }
 
     /// Older saved results have only `confirmed`, for every kernel in the patch.

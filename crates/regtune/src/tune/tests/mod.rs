@@ -1,6 +1,7 @@
 //! From a capture to a verdict and a patch, on a scripted GPU.
 
 mod answers;
+mod closures;
 mod frameworks;
 mod own_lever;
 mod proofs;
@@ -43,7 +44,7 @@ fn patch(report: &Report) -> &str {
 
 #[track_caller]
 fn assert_faster(kernel: &KernelReport, settings: &str) {
-    assert!(kernel.verdict == Verdict::Faster && kernel.confirmed, "{}", kernel.reason);
+    assert!(kernel.verdict == Verdict::Faster && kernel.confirmed, "{}: {:?}", kernel.reason, kernel.notes);
     assert_eq!(kernel.settings.as_ref().unwrap().to_string(), settings);
 }
 

@@ -13,7 +13,8 @@ use anyhow::Result;
 use regtune_capture::digest::digest;
 use regtune_capture::records::module_file;
 use regtune_core::code::cubin::{self, Cubin};
-use regtune_core::code::ptx::Module;
+use regtune_core::code::names::without_settings;
+use regtune_core::code::ptx::{Bounds, Module};
 use regtune_core::measure::capture::{self, Arguments, Device, Digest, Kernel, Loaded, Manifest, ShapeUse};
 use regtune_core::tuning::Lever;
 use regtune_gpu::{Checks, Comparison, DeviceInfo, Error, LaunchChange, Mismatch, Oracle};
@@ -29,6 +30,7 @@ pub struct Seen {
     pub blocks: u32,
     pub ptx: String,
     pub register_cap: Option<u32>,
+    pub bounds: Bounds,
     pub launch: LaunchChange,
     pub is_perturbed: bool,
 }
@@ -51,11 +53,15 @@ pub struct Run {
     pub output: String,
     pub is_slowed: bool,
     pub is_patched: bool,
+    /// What the file holds from which a policy on trial reads its block.
+    pub trial: String,
 }
 
 #[derive(Clone)]
 pub struct Script {
     pub source: &'static str,
+    /// Beside it, by their paths.
+    pub files: &'static [(&'static str, &'static str)],
     /// What follows nvcc's command in the build.
     pub after_build: &'static str,
     /// The grids that each kernel is launched with, in blocks of 256 threads.
@@ -74,6 +80,7 @@ impl Script {
         let program: Program = |source, run| speed_up(source, run);
         Self {
             source,
+            files: &[],
             after_build: "",
             grids: &[64],
             checks: Checks::Passed(Oracle::default()),
@@ -96,7 +103,9 @@ impl Script {
         levers: &[&'static dyn Lever],
         work: impl FnOnce(Tuner, &Capture, Option<(&mut dyn Rerun, Vec<Observed>)>) -> T,
     ) -> T {
-        let folder = Folder::with(&[("app.cu", self.source.as_bytes())]);
+        let folder = Folder::with(&Vec::from_iter(
+            [("app.cu", self.source)].iter().chain(self.files).map(|(name, text)| (*name, text.as_bytes())),
+        ));
         let project =
             folder.build(&format!("nvcc -arch=sm_90 -lineinfo -c app.cu {}", self.after_build)).unwrap();
         // Its name keeps this test's turns and resumed results apart from the others'.
@@ -263,8 +272,16 @@ impl ScriptedWorker {
         let (kernel, blocks) = self.launch.clone().unwrap();
         assert!(Cubin::parse(code).unwrap().kernels.iter().any(|own| own.name == kernel));
         let ptx = cubin::embedded_ptx(code).unwrap().remove(0).text;
-        let register_cap = Module::parse(&ptx).unwrap().function(&kernel).unwrap().bounds.max_registers;
-        Seen { kernel, blocks, ptx, register_cap, launch, is_perturbed: self.is_perturbed }
+        let bounds = Module::parse(&ptx).unwrap().function(&kernel).unwrap().bounds;
+        Seen {
+            kernel,
+            blocks,
+            ptx,
+            register_cap: bounds.max_registers,
+            bounds,
+            launch,
+            is_perturbed: self.is_perturbed,
+        }
     }
 }
 
@@ -275,12 +292,47 @@ struct ScriptedProgram<'a> {
     manifest: &'a Manifest,
 }
 
+impl ScriptedProgram<'_> {
+    /// Under the names that they have in the present build, since a closure's settings are a part of those.
+    fn kernels(&self) -> Result<Vec<Kernel>> {
+        let units = crate::compile::code::units(&fs::read(self.project.tree().join("app.o"))?, GPU).unwrap();
+        let mut kernels = self.manifest.kernels.clone();
+        for kernel in
+            kernels.iter_mut().filter(|own| units[0].ptx.function(&own.name).is_none()).collect::<Vec<_>>()
+        {
+            let successor = units[0]
+                .ptx
+                .entries()
+                .find(|own| without_settings(&own.name) == without_settings(&kernel.name));
+            if let Some(entry) =
+                successor.filter(|own| own.name.contains("regtune") || own.name.contains("Kokkos"))
+            {
+                kernel.name = entry.name.clone();
+            }
+        }
+        Ok(kernels)
+    }
+}
+
+fn trial_in(source: &str) -> String {
+    let Some((_, rest)) =
+        source.split_once("regtune::on_trial(").and_then(|(_, rest)| rest.split_once(", \"\\"))
+    else {
+        return String::new();
+    };
+    let octal = rest.split('"').next().unwrap().split('\\');
+    let path =
+        String::from_utf8(octal.map(|digits| u8::from_str_radix(digits, 8).unwrap()).collect()).unwrap();
+    fs::read_to_string(path).unwrap()
+}
+
 impl Rerun for ScriptedProgram<'_> {
     fn rerun(&mut self, slowed: Option<&[Kernel]>) -> Result<Observed> {
         let source = fs::read_to_string(self.project.tree().join("app.cu"))?;
         let mut run = Run {
             is_patched: source != self.original,
-            kernels: self.manifest.kernels.clone(),
+            kernels: self.kernels()?,
+            trial: trial_in(&source),
             output: String::new(),
             is_slowed: slowed.is_some(),
         };

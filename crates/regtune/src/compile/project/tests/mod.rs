@@ -139,7 +139,8 @@ impl Found {
 
     fn kernel(&self) -> Kernel<'_> {
         let threads = self.recording.shape.block.volume() as u32;
-        let instances = kernel::instances(&self.lined, self.lined.function(&self.name).unwrap(), true);
+        let instances =
+            kernel::instances(&self.lined, self.lined.function(&self.name).unwrap(), Some(&self.source));
         let mut measured: Vec<&str> = instances.iter().map(|own| own.entry.name.as_str()).collect();
         measured.truncate(if self.measures_all { usize::MAX } else { 1 });
         Kernel {
@@ -148,6 +149,7 @@ impl Found {
             most_threads: instances[0].entry.bounds.max_threads.unwrap_or(1024),
             may_add_kernel: true,
             may_build_in_values: true,
+            may_reorder_sums: false,
             instances,
             language: Default::default(),
             limits: GPU.limits().unwrap(),

@@ -1,0 +1,256 @@
+//! Lambdas and functors, under a project's own launcher and under a small library with the names of Kokkos.
+
+use super::script::Run;
+use super::*;
+use crate::compile::project::tests::Folder;
+use regtune_core::code::names;
+use regtune_core::tuning::levers::*;
+
+const KOKKOS: &[(&str, &str)] =
+    &[("external/kokkos/Kokkos_Core.hpp", include_str!("../../../tests/data/mini_kokkos/Kokkos_Core.hpp"))];
+const WITH_KOKKOS: &str = "--extended-lambda -Iexternal/kokkos";
+
+/// Each cap gives other code.
+macro_rules! crowded {
+    () => {
+        "float held[72]; for (int k = 0; k < 72; ++k) held[k] = in[i + k * n]; for (int k = 0; k < 72; ++k) out[i + k * n] = held[71 - k] + in[k];"
+    };
+}
+
+const OWN_LAUNCHER: &str = concat!(
+    "\
+template <class F> __global__ void each(int n, F f) {
+    const int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) f(i);
+}
+template <class F> void for_each(int n, F f) {
+    each<<<(n + 255) / 256, 256>>>(n, f);
+}
+struct Clear {
+    float *out;
+    __device__ void operator()(int i) const { out[i] = 0; }
+};
+void clear(float *out, int n) { for_each(n, Clear{out}); }
+void copy(float *out, const float *in, int n) { for_each(n, [=] __device__(int i) { out[i] = in[i]; }); }
+void spare(float *out, const float *in, int n) { for_each(n, [=] __device__(int i) { ",
+    crowded!(),
+    " }); }
+void mirror(float *out, const float *in, int n) { for_each(n, [=] __device__(int i) { ",
+    crowded!(),
+    " }); }
+void total(float *out, const float *in, int n) {
+    for_each(n, [=] __device__(int i) {
+        for (int k = 0; k < n; ++k) out[i] += in[k];
+    });
+}
+"
+);
+
+fn of<'a>(report: &'a Report, word: &str) -> &'a KernelReport {
+    report.kernels.iter().find(|kernel| names::short(&kernel.name).contains(word)).unwrap()
+}
+
+fn added(report: &Report) -> Vec<&str> {
+    let in_source = patch(report).split("--- ").find(|part| part.starts_with("a/app.cu")).unwrap_or_default();
+    in_source.lines().filter_map(|line| line.strip_prefix('+')).skip(1).collect()
+}
+
+#[track_caller]
+fn assert_adds(report: &Report, parts: &[&str]) {
+    for part in parts {
+        assert!(added(report).iter().any(|line| line.contains(part)), "no `{part}` in:\n{}", patch(report));
+    }
+}
+
+fn has_bounds(seen: &Seen, blocks: u32) -> bool {
+    seen.bounds.max_threads == Some(256) && seen.bounds.min_blocks == Some(blocks)
+}
+
+#[test]
+fn closures_under_one_launcher_get_different_settings_and_the_others_none() {
+    let gpu = |seen: &Seen| {
+        let block = seen.launch.shape.map(|shape| shape.block.x);
+        let gains = match &*names::authors_word(&seen.kernel) {
+            "mirror" => has_bounds(seen, 4),
+            "copy" => block == Some(512),
+            "total" => seen.ptx.matches("add.f32").count() >= 64,
+            "each" => block == Some(64),
+            _ => false,
+        };
+        Speedup(if gains { 2.0 } else { 1.0 })
+    };
+    let program = |source: &str, run: &mut Run| {
+        for kernel in run.kernels.iter_mut().filter(|_| run.is_patched) {
+            let threads =
+                [("copy", 512), ("Clear", 64)].into_iter().find(|(word, _)| kernel.name.contains(word));
+            kernel.shapes[0].shape.block.x = threads.map_or(256, |(_, threads)| threads);
+        }
+        script::speed_up(source, run)
+    };
+    let script = Script { after_build: "--extended-lambda", program, ..Script::new(OWN_LAUNCHER, gpu) };
+    let report = script.tune(&[&Registers, &Shape, &Unroll, &Restrict]);
+    assert_faster(of(&report, "mirror"), "__launch_bounds__(256, 4)");
+    assert_faster(of(&report, "copy"), "block 512");
+    assert_faster(of(&report, "Clear"), "block 64");
+    assert_faster(of(&report, "total"), "unroll 64 at app.cu:18");
+    assert!(of(&report, "spare").verdict == Verdict::Keep);
+    assert_eq!(of(&report, "copy").source.as_deref(), Some("app.cu:13"));
+    assert_adds(
+        &report,
+        &[
+            "__launch_bounds__(regtune::bounds_for<F>::threads, regtune::bounds_for<F>::blocks)",
+            "regtune::with_bounds<90, 256, 4>([=] __device__",
+            "regtune::with_block<512>([=] __device__(int i) { out[i] = in[i]; })",
+            "using regtune_block = regtune::Block<64>;",
+        ],
+    );
+    assert_eq!(added(&report).iter().filter(|line| line.contains("regroup_for")).count(), 1);
+}
+
+const POLICIES: &str = "\
+#include <Kokkos_Core.hpp>
+using Cells = Kokkos::MDRangePolicy<Kokkos::Rank<2>>;
+template <class Body> void for_cells(int n, const Body &body) { Kokkos::parallel_for(\"any\", Cells({0, 0}, {n, n}), body); }
+struct Fill {
+    float *a;
+    KOKKOS_FUNCTION void operator()(int i, int j) const { a[i + j] = 1; }
+};
+void fill(float *a, int n) { Fill functor{a}; Kokkos::parallel_for(\"filling\", Cells({0, 0}, {n, n}), functor); }
+void shared(float *a, int n) {
+    Cells policy({0, 0}, {n, n});
+    Kokkos::parallel_for(\"gains\", policy, KOKKOS_LAMBDA(int i, int j) { a[i + j] = 2; });
+    Kokkos::parallel_for(\"stays\", policy, KOKKOS_LAMBDA(int i, int j) { a[i + j] = 3; });
+}
+void wrapped(float *a, int n) { for_cells(n, KOKKOS_LAMBDA(int i, int j) { a[i + j] = 4; }); }
+void least(float *a, int n, float m) {
+    Kokkos::parallel_reduce(\"\", Cells({0, 0}, {n, n}), KOKKOS_LAMBDA(int i, int, float &own) { own = a[i] < own ? a[i] : own; }, Kokkos::Min<float>{m});
+}
+void adding(float *a, int n, float m) {
+    Kokkos::parallel_reduce(\"\", Cells({0, 0}, {n, n}), KOKKOS_LAMBDA(int i, int, float &own) { own += a[i]; }, m);
+}
+void chosen(float *a, int n, int t) {
+    Cells policy({0, 0}, {n, n}, {t, t});
+    Kokkos::parallel_for(\"\", policy, KOKKOS_LAMBDA(int i, int j) { a[i + j] = 5; });
+}
+int main() { fill(nullptr, 1); wrapped(nullptr, 1); }
+";
+
+/// The tile 64x4 doubles the speed of all kernels but one, and moves the last digit of the sum.
+fn likes_one_tile(source: &str, run: &mut Run) -> anyhow::Result<()> {
+    let is_tiled = run.trial.split(' ').skip(1).take(2).eq(["64", "4"]) || source.contains("<64, 4>");
+    let gains = |name: &str| !names::short(name).contains("shared lambda(int, int) 2");
+    for kernel in run.kernels.iter_mut().filter(|own| is_tiled && gains(&own.name)) {
+        kernel.shapes[0].steady_nanoseconds /= 2;
+    }
+    let reorders = source.lines().any(|line| line.contains("own += a[i]") && line.contains("tiled"));
+    run.output = format!("sum 1.0000{}\n", u8::from(reorders));
+    Ok(())
+}
+
+fn with_policies() -> Script {
+    Script {
+        files: KOKKOS,
+        after_build: WITH_KOKKOS,
+        program: likes_one_tile,
+        ..Script::new(POLICIES, |_| Speedup(1.0))
+    }
+}
+
+#[test]
+fn each_kokkos_kernel_gets_its_own_tile_where_that_is_safe() {
+    let report = with_policies().tune(&[&Tile]);
+    for word in ["Fill", "shared lambda(int, int) 1", "wrapped", "least"] {
+        assert_faster(of(&report, word), "tile 64x4");
+    }
+    assert_eq!(of(&report, "Fill").label.as_deref(), Some("filling"));
+    let notes = |word| of(&report, word).notes.concat();
+    assert!(
+        notes("adding")
+            .contains("tile 64x4 would give 2.00x, but it adds a floating-point sum in another order")
+    );
+    assert!(notes("chosen").contains("the program chooses the tile of the policy at app.cu:23"));
+    assert_adds(
+        &report,
+        &[
+            "\"gains\", regtune::tiled<64, 4>(policy),",
+            "\"filling\", regtune::tiled<64, 4>(Cells({0, 0}, {n, n})), functor",
+            "\"any\", regtune::policy_for<decltype(body)>(Cells({0, 0}, {n, n})), body",
+            "for_cells(n, regtune::with_block<64, 4>(KOKKOS_LAMBDA",
+        ],
+    );
+    assert!(!added(&report).concat().contains("stays") && !patch(&report).contains("external/"));
+
+    // Another back end builds the patch, and keeps its own tile.
+    let folder = Folder::with(&[
+        ("app.cu", POLICIES.as_bytes()),
+        (KOKKOS[0].0, KOKKOS[0].1.as_bytes()),
+        ("p", patch(&report).as_bytes()),
+    ]);
+    let output = folder.run(
+        "patch -sp1 < p && g++ -std=c++17 -Wall -Werror -Iexternal/kokkos -x c++ app.cu -o app && ./app",
+    );
+    assert_eq!(output, "tile 16 2\ntile 16 2\n");
+}
+
+#[test]
+fn a_reordered_sum_is_held_to_the_tolerance() {
+    let tune = |tolerance| Script { tolerance: Some(tolerance), ..with_policies() }.tune(&[&Tile]);
+    let report = tune(1e-4);
+    assert_faster(of(&report, "adding"), "tile 64x4");
+    assert!(!report.comparison.unwrap().is_exact);
+    let report = tune(1e-6);
+    assert!(
+        of(&report, "adding").reason.contains("1.00001 in place of 1.00000"),
+        "{}",
+        of(&report, "adding").reason
+    );
+    assert_faster(of(&report, "least"), "tile 64x4");
+}
+
+const RANGES: &str = concat!(
+    "#include <Kokkos_Core.hpp>\nvoid counted(float *out, const float *in, int n) { Kokkos::parallel_for(\"\", n, KOKKOS_LAMBDA(int i) { ",
+    crowded!(),
+    " }); }\nvoid limited(float *out, const float *in, int n) {\n",
+    "Kokkos::parallel_for(\"\", Kokkos::RangePolicy<Kokkos::LaunchBounds<256, 1>>(0, n), KOKKOS_LAMBDA(int i) { ",
+    crowded!(),
+    " }); }\n"
+);
+
+fn with_ranges() -> Script {
+    let gpu = |seen: &Seen| Speedup(if has_bounds(seen, 4) { 2.0 } else { 1.0 });
+    Script { files: KOKKOS, after_build: WITH_KOKKOS, ..Script::new(RANGES, gpu) }
+}
+
+#[test]
+fn a_kokkos_policy_gets_launch_bounds_unless_its_author_gave_it_some() {
+    let report = with_ranges().tune(&[&Registers]);
+    assert_faster(of(&report, "counted"), "__launch_bounds__(256, 4)");
+    assert_adds(&report, &["Kokkos::parallel_for(\"\", regtune::bounded<90, 256, 4>(n), KOKKOS_LAMBDA"]);
+    let limited = of(&report, "limited");
+    assert!(
+        limited.verdict == Verdict::Keep
+            && limited.advice[0].reason.contains("its author's Kokkos::LaunchBounds")
+    );
+}
+
+#[test]
+fn a_library_that_the_project_holds_a_copy_of_is_not_edited() {
+    const FILES: &[(&str, &str)] = &[
+        ("third/loops/LICENSE", ""),
+        (
+            "third/loops/loops.h",
+            "template <class F> __global__ void run(F f) { f(blockIdx.x * blockDim.x + threadIdx.x); }\n",
+        ),
+    ];
+    const SOURCE: &str = concat!(
+        "#include \"third/loops/loops.h\"\nvoid go(float *out, const float *in, int n) { run<<<1, 256>>>([=] __device__(int i) { ",
+        crowded!(),
+        " }); }\n"
+    );
+    let gpu = |seen: &Seen| Speedup(if seen.bounds.min_blocks > Some(1) { 2.0 } else { 1.0 });
+    let report = Script { files: FILES, after_build: "--extended-lambda", ..Script::new(SOURCE, gpu) }
+        .tune(&[&Registers, &Shape]);
+    assert_unpatched(&report, Verdict::Keep, "");
+    let reasons = Vec::from_iter(report.kernels[0].advice.iter().map(|own| &own.reason));
+    assert_eq!(reasons, ["only an edit to loops itself could give it that"]);
+}
