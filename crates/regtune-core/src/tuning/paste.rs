@@ -1,8 +1,9 @@
 //! Register settings as lines to paste by hand.
 
+use super::closure::kokkos::{self, Dispatch};
 use super::levers::registers::{attributes, bounds};
 use super::levers::{SHARED_SPILLING_STATEMENT, SharedSpilling};
-use super::{Plan, Settings, Stage};
+use super::{Limit, Plan, Settings, Stage};
 use crate::code::ptx::{Function, Module};
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +24,8 @@ pub enum Place {
     TritonLaunch,
     NumbaDecorator,
     CupyKernel,
+    /// Among the template arguments of a Kokkos policy.
+    KokkosPolicy,
     /// The text is what to take out.
     Remove,
 }
@@ -35,7 +38,12 @@ pub fn pastes(settings: &Settings, module: &Module, entry: &Function, recorded: 
     let mut lines = Vec::new();
     if let Some(limit) = settings.limit() {
         lines.extend(attributes(entry.bounds).map(|old| (Place::Remove, old)));
-        lines.extend(attributes(bounds(limit)).map(|new| (Place::BeforeKernelName, new)));
+        match limit {
+            Limit::LaunchBounds { threads, min_blocks } if Dispatch::of(&entry.name).is_some() => {
+                lines.push((Place::KokkosPolicy, kokkos::launch_bounds(threads, min_blocks)))
+            }
+            _ => lines.extend(attributes(bounds(limit)).map(|new| (Place::BeforeKernelName, new))),
+        }
         match (module.spills_to_shared(entry), settings.uses(&SharedSpilling)) {
             (true, false) => lines.push((Place::Remove, SHARED_SPILLING_STATEMENT.into())),
             (false, true) => lines.push((Place::FirstInKernelBody, SHARED_SPILLING_STATEMENT.into())),
@@ -58,8 +66,8 @@ fn joined(words: &[String]) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::tuning::Edit;
     use crate::tuning::levers::UsageLevel;
-    use crate::tuning::{Edit, Limit};
 
     fn lines(settings: &Settings, recorded: &str) -> Vec<(Place, String)> {
         let module = Module::parse(".version 9.0 .target sm_90 .entry k() .maxntid 128 { ret; }").unwrap();

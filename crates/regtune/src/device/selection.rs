@@ -7,7 +7,7 @@ use regtune_core::measure::capture::Manifest;
 
 const DEFAULT_MIN_SHARE_PERCENT: f64 = 1.0;
 
-#[derive(Default, clap::Args)]
+#[derive(Clone, Default, clap::Args)]
 pub struct Selection {
     /// Only kernels whose name matches, however small their share
     #[arg(long, value_name = "REGEX")]
@@ -18,6 +18,9 @@ pub struct Selection {
     /// At most this many kernels, the hottest first [default: as many as the budget of tune allows]
     #[arg(long, value_name = "N",  value_parser = clap::value_parser!(u32).range(1..))]
     top: Option<u32>,
+    /// The functions in which `kernel` matches the label of a Kokkos call. None for a call with a functor.
+    #[arg(skip)]
+    label_holders: Vec<Option<String>>,
 }
 
 fn percent(text: &str) -> Result<f64, &'static str> {
@@ -41,6 +44,27 @@ impl Selection {
         self.top.is_some()
     }
 
+    /// Also takes the kernels that may have a label which matches. [`Self::admits`] tells once their source is found.
+    pub fn with_labels(&self, labels: impl FnOnce() -> Vec<(String, Option<String>)>) -> Self {
+        let Some(pattern) = &self.kernel else { return self.clone() };
+        let matching = labels().into_iter().filter(|(label, _)| pattern.is_match(label));
+        Self { label_holders: matching.map(|(_, holder)| holder).collect(), ..self.clone() }
+    }
+
+    pub fn admits(&self, symbol: &str, label: Option<&str>) -> bool {
+        self.kernel
+            .as_ref()
+            .is_none_or(|pattern| matches(pattern, symbol) || label.is_some_and(|own| pattern.is_match(own)))
+    }
+
+    fn may_have_label(&self, symbol: &str) -> bool {
+        let may_hold = |holder: &Option<String>| match holder {
+            Some(function) => names::authors_word(symbol) == *function,
+            None => names::launching_library(symbol).is_some(),
+        };
+        self.label_holders.iter().any(may_hold) && names::library(symbol) == Some("Kokkos")
+    }
+
     /// Indices into the manifest's kernels. None if all hot ones are those of libraries.
     pub fn hot_kernels(&self, manifest: &Manifest) -> Result<Vec<usize>> {
         let recorded: Vec<usize> =
@@ -55,7 +79,7 @@ impl Selection {
         let chosen = manifest.kernels.iter().enumerate().filter(|(_, kernel)| {
             kernel.launches() > 0
                 && kernel.total_nanoseconds() as f64 >= total * min_share / 100.0
-                && self.kernel.as_ref().is_none_or(|pattern| matches(pattern, &kernel.name))
+                && (self.admits(&kernel.name, None) || self.may_have_label(&kernel.name))
         });
         let mut chosen: Vec<usize> = chosen.map(|(index, _)| index).collect();
         let hottest =
@@ -88,7 +112,7 @@ mod tests {
         let mut manifest: Manifest =
             serde_json::from_str(include_str!("../../tests/data/capture-format-1/capture.json")).unwrap();
         (manifest.kernels[0].hot, manifest.kernels[1].hot) = (false, true);
-        let chosen = |top| Selection { kernel: None, min_share: None, top }.hot_kernels(&manifest).unwrap();
+        let chosen = |top| Selection { top, ..Selection::default() }.hot_kernels(&manifest).unwrap();
         assert_eq!((chosen(None), chosen(Some(5))), (vec![1], vec![0]));
     }
 }

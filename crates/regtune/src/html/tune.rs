@@ -4,7 +4,6 @@ use super::{Page, named};
 use crate::system::labels::Labels;
 use crate::tune::report::text::{headline, remarks, where_to_paste};
 use crate::tune::report::{KernelReport, Report, answer, command_line, is_about_applying, patch_command};
-use regtune_core::tuning::language::spelled_in;
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -12,7 +11,7 @@ use std::path::Path;
 const PATCH_NAME: &str = "regtune.patch";
 
 pub fn page(report: &Report) -> Page {
-    let labels = Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name));
+    let labels = report.labelled(Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name)));
     let device = &report.device;
     let facts = [
         Some(format!("Measured on {} ({})", device.name, device.arch)),
@@ -62,7 +61,7 @@ fn patch(report: &Report) -> Option<Value> {
 
 fn kernel(kernel: &KernelReport, name: &str) -> Value {
     let mut data = named(name, kernel);
-    let label = |settings| Value::from(spelled_in(kernel.language, settings));
+    let label = |settings| Value::from(kernel.spelled(settings));
     for (index, variant) in kernel.variants.iter().enumerate() {
         let is_limit = variant.settings.changes_only_limit();
         data["variants"][index]["label"] = label(&variant.settings);
@@ -77,6 +76,7 @@ fn kernel(kernel: &KernelReport, name: &str) -> Value {
     if let Some(best) = &kernel.best {
         data["best"]["variant"] = kernel.variant_with(&best.settings).into();
     }
+    data["microseconds"] = json!(kernel.microseconds());
     data["is_pasted"] = kernel.is_pasted().into();
     data["verdict_in_words"] = kernel.verdict_in_words().into();
     data["headline"] = headline(kernel).into();

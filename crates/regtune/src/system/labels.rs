@@ -24,6 +24,13 @@ impl<'a> Labels<'a> {
         let declarations = Vec::from_iter(symbols.iter().map(|symbol| names::stable_across_toolkits(symbol)));
         Self(symbols.into_iter().zip(distinct_names(declarations.iter().map(String::as_str))).collect())
     }
+
+    /// Calls a kernel so, unless that would be too long or another kernel's name.
+    pub fn prefer(&mut self, symbol: &'a str, name: String) {
+        if name.chars().count() <= MAX_CHARACTERS && self.0.values().all(|own| *own != name) {
+            self.0.insert(symbol, name);
+        }
+    }
 }
 
 impl Index<&str> for Labels<'_> {

@@ -141,6 +141,11 @@ impl<'a> Instance<'a> {
         Some(all)
     }
 
+    /// What its author calls it in Kokkos.
+    pub fn label(&self) -> Option<&str> {
+        self.origin.as_ref().ok()?.source.closure.as_ref()?.label()
+    }
+
     pub fn shares_source_with(&self, other: &Self) -> bool {
         matches!((&self.origin, &other.origin), (Ok(a), Ok(b)) if a.source.file.path == b.source.file.path && a.source.definition == b.source.definition)
     }

@@ -99,8 +99,9 @@ fn a_kokkos_sum_gets_a_tile_under_a_tolerance() {
     let workspace = Workspace::new();
     workspace.write("app.cu", SOURCE);
     let arguments =
-        format!("tune --json --kernel Reduce --only tile --tolerance 1e-9 --build '{build}' -- ./app");
+        format!("tune --json --kernel ^sum$ --only tile --tolerance 1e-9 --build '{build}' -- ./app");
     let report = workspace.regtune(&arguments).run().json();
     assert_confirmed_with(kernel_at(&report, SOURCE, "\"sum\""), "tile");
+    assert_eq!(report["kernels"].as_array().unwrap().len(), 1);
     assert_eq!(report["comparison"]["is_exact"], false);
 }

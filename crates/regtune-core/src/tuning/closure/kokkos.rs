@@ -2,6 +2,7 @@
 
 use crate::code::callables::template_parts;
 use crate::code::names;
+use crate::tuning::{Edit, Limit, Settings};
 
 /// Their result is the same in any order.
 const ORDERLESS: [&str; 7] = ["Min", "Max", "MinMax", "LAnd", "LOr", "BAnd", "BOr"];
@@ -60,6 +61,23 @@ impl Dispatch {
         };
         Some(Self { policy, reduction })
     }
+}
+
+/// With launch bounds as Kokkos writes them.
+pub fn spelled(settings: &Settings) -> String {
+    let spell = |Edit { lever, choice }: &Edit| match choice.limit() {
+        Some(Limit::LaunchBounds { threads, min_blocks }) => launch_bounds(threads, min_blocks),
+        _ => lever.describe(choice),
+    };
+    if settings.is_empty() {
+        settings.to_string()
+    } else {
+        Vec::from_iter(settings.edits().map(spell)).join(", ")
+    }
+}
+
+pub fn launch_bounds(threads: u32, min_blocks: u32) -> String {
+    format!("Kokkos::LaunchBounds<{threads}, {min_blocks}>")
 }
 
 /// From `CombinedFunctorReducer<Body, FunctorAnalysis<REDUCE, Policy, Reducer, Value>::Reducer>`.

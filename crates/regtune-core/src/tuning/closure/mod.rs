@@ -33,7 +33,11 @@ impl Closure {
     /// The string that its author passes to `Kokkos::parallel_for`.
     pub fn label(&self) -> Option<&str> {
         let Launcher::Kokkos(Ok(sites)) = &self.launcher else { return None };
-        sites.iter().filter(|site| site.carrier.is_none()).find_map(|site| site.label.as_deref())
+        sites
+            .iter()
+            .filter(|site| site.carrier.is_none())
+            .find_map(|site| site.label.as_deref())
+            .filter(|own| !own.is_empty())
     }
 }
 

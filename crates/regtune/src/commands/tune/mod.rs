@@ -275,8 +275,12 @@ pub fn run(arguments: Arguments) -> Result<Status> {
     let toolkit = toolkit.preferring(built.project.as_ref().and_then(Project::toolkit));
     let ptxas = Ptxas::find(&toolkit)?;
 
+    let selection = arguments
+        .selection
+        .with_labels(|| built.project.as_ref().map(Project::kokkos_labels).unwrap_or_default());
+
     let tuner = tune::Tuner {
-        selection: &arguments.selection,
+        selection: &selection,
         options: &options,
         toolkit: &toolkit,
         ptxas: &ptxas,

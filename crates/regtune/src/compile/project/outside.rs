@@ -5,6 +5,7 @@ use super::Project;
 use super::compile::{COMPILED, has_extension};
 use regtune_core::code::source::SourceFile;
 use regtune_core::tuning::KernelSource;
+use regtune_core::tuning::closure::sites::PolicySite;
 use regtune_core::tuning::write::header::HEADER_NAME;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -50,6 +51,25 @@ impl Project {
             included.extend(source.files.iter().filter(is_named).map(|own| own.path.clone()));
         }
         included
+    }
+
+    /// Those of the calls of Kokkos, each with the function that holds its lambda if that stands in the call.
+    pub fn kokkos_labels(&self) -> Vec<(String, Option<String>)> {
+        let mut labels = Vec::new();
+        for path in self.source_files() {
+            let Some(bytes) =
+                fs::read(path).ok().filter(|bytes| String::from_utf8_lossy(bytes).contains("parallel_"))
+            else {
+                continue;
+            };
+            let file = Arc::new(SourceFile::new(path.clone(), &bytes));
+            for site in PolicySite::candidates(&file) {
+                let holder =
+                    file.definition_around(site.body.start).filter(|_| file.word(site.body.end - 1) == "}");
+                labels.extend(site.label.map(|label| (label, holder.map(|own| file.word(own.name).into()))));
+            }
+        }
+        labels
     }
 
     /// The one that an earlier patch brought.

@@ -11,8 +11,7 @@ use crate::tune::report::{
 };
 use regtune_core::code::names;
 use regtune_core::measure::capture::{Language, Manifest, Recording};
-use regtune_core::tuning::closure::Closure;
-use regtune_core::tuning::language::{generator, out_of_reach, pastes_in, spelled_in};
+use regtune_core::tuning::language::{generator, out_of_reach, pastes_in};
 use regtune_core::tuning::paste::pastes;
 use regtune_core::tuning::{Settings, Stage};
 
@@ -81,7 +80,7 @@ pub fn undecided(manifest: &Manifest, project: Option<&Project>, instance: &Inst
     if let (Ok(origin), Some(project)) = (&instance.origin, project) {
         let (file, name) = (&origin.source.file, origin.source.definition.name);
         report.source = Some(format!("{}:{}", project.name_of(&file.path).display(), file.line(name)));
-        report.label = origin.source.closure.as_ref().and_then(Closure::label).map(String::from);
+        report.label = instance.label().map(String::from);
     }
     report.notes.extend(instance.source_trouble().map(|trouble| format!("{WITHOUT_SOURCE}{trouble}.")));
     if report.language == Language::Cupy && instance.unit.shipped.is_none() {
@@ -163,7 +162,7 @@ fn accept(report: &mut KernelReport, instance: &Instance, settings: &Settings) {
     if is_plain {
         report.paste = pastes_in(report.language, settings, instance.entry(), in_cuda);
     }
-    report.conclude(Verdict::Faster, format!("{} is faster", spelled_in(report.language, settings)));
+    report.conclude(Verdict::Faster, format!("{} is faster", report.spelled(settings)));
 }
 
 /// Without the source, nothing is known of the launches that the run did not make.

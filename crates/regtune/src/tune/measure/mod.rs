@@ -52,6 +52,10 @@ pub fn find<'a>(tuner: &Tuner, capture: &'a Capture, chosen: &[usize]) -> Result
     let (mut found, mut skipped) = (Vec::new(), Vec::new());
     let all = chosen.par_iter().map(|&index| Instance::find(capture, index, gpu, tuner.project));
     for (&index, instance) in chosen.iter().zip(all.collect::<Result<Vec<_>>>()?) {
+        let label = instance.as_ref().ok().and_then(Instance::label);
+        if !tuner.selection.admits(&capture.manifest.kernels[index].name, label) {
+            continue;
+        }
         match instance {
             Ok(instance) => found.push(instance),
             Err(reason) => {

@@ -127,7 +127,11 @@ fn size(diff: &str) -> String {
 pub fn gain_of(kernel: &KernelReport) -> Option<String> {
     let mut text = format!(
         "{:.2}x on {} of the GPU time",
-        kernel.best.as_ref()?.speedup.estimate,
+        kernel
+            .best
+            .as_ref()
+            .map(|best| best.speedup.estimate)
+            .or(kernel.speedup.filter(|_| kernel.is_from_trial()))?,
         share_text(kernel.share)
     );
     if let Some(constants) = &kernel.constants {

@@ -15,11 +15,14 @@ pub use trust::{Comparison, assumptions, command_line};
 
 use crate::compile::variants::{Refusal, Resources};
 use crate::explain::{Excerpt, Finding};
+use crate::system::labels::Labels;
 use regtune_core::code::names;
 use regtune_core::measure::capture::{Kernel, Language, Manifest, Shape};
 use regtune_core::measure::deviation::Tolerance;
 use regtune_core::measure::statistics::Speedup;
 use regtune_core::tuning::Settings;
+use regtune_core::tuning::closure::kokkos::{self, Dispatch};
+use regtune_core::tuning::language::spelled_in;
 use regtune_core::tuning::paste::Paste;
 use regtune_gpu::{Cache, DeviceInfo};
 use serde::{Deserialize, Serialize};
@@ -269,6 +272,18 @@ pub enum Status {
     NotRun,
 }
 
+impl Report {
+    /// Gives the kernels that Kokkos knows by a label that label.
+    pub fn labelled<'a>(&'a self, mut names: Labels<'a>) -> Labels<'a> {
+        for kernel in &self.kernels {
+            if let Some(label) = &kernel.label {
+                names.prefer(&kernel.name, format!("\"{label}\" in {}", names::authors_word(&kernel.name)));
+            }
+        }
+        names
+    }
+}
+
 impl KernelReport {
     /// Skipped, until a measurement says otherwise.
     pub fn new(manifest: &Manifest, index: usize) -> Self {
@@ -287,6 +302,24 @@ impl KernelReport {
     /// The index of the variant whose code these settings give.
     pub fn variant_with(&self, settings: &Settings) -> Option<usize> {
         self.variants.iter().rposition(|own| own.settings == *settings || own.same_code.contains(settings))
+    }
+
+    /// In the terms of its language or its library.
+    pub fn spelled(&self, settings: &Settings) -> String {
+        match Dispatch::of(&self.name) {
+            Some(_) => kokkos::spelled(settings),
+            None => spelled_in(self.language, settings),
+        }
+    }
+
+    /// The mean time of a launch, as it is and with the verdict's edits.
+    pub fn microseconds(&self) -> [Option<f64>; 2] {
+        let is_faster = self.verdict == Verdict::Faster;
+        if let Some(main) = self.measured.first() {
+            return [Some(main.microseconds), main.best_microseconds.filter(|_| is_faster)];
+        }
+        let own = self.in_program.filter(|_| !self.trials.is_empty());
+        [own.map(|own| own.microseconds), own.filter(|_| is_faster).map(|own| own.patched_microseconds)]
     }
 
     /// Whether its settings were timed in the program, and never replayed.

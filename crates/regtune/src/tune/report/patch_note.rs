@@ -71,11 +71,16 @@ fn obstacle(kernel: &KernelReport) -> Option<String> {
     if kernel.self_check.is_some() {
         return untried("--against-itself was given");
     }
-    if kernel.best.as_ref().is_some_and(|best| best.speedup.is_worthwhile()) {
+    let has_only_trials = kernel.variants.is_empty() && !kernel.trials.is_empty();
+    if has_only_trials || kernel.best.as_ref().is_some_and(|best| best.speedup.is_worthwhile()) {
         return Some(format!("an edit gained and was withdrawn, since {}", kernel.reason));
     }
     if let Some(advice) = kernel.advice.first() {
-        return Some(format!("{} gains and was left out, since {}", advice.settings, advice.reason));
+        return Some(format!(
+            "{} gains and was left out, since {}",
+            kernel.spelled(&advice.settings),
+            advice.reason
+        ));
     }
     if kernel.variants.len() > 1 {
         return None;

@@ -2,7 +2,6 @@
 
 use super::{KernelReport, Report, Verdict};
 use regtune_core::measure::capture::Kernel;
-use regtune_core::tuning::language::spelled_in;
 use serde::{Deserialize, Serialize};
 
 /// Older saved results have none of it.
@@ -85,8 +84,13 @@ fn edit((index, kernel): (usize, &KernelReport)) -> Option<Edit> {
         Verdict::Faster => EditState::ToPaste,
         _ => return None,
     };
-    let description = match &kernel.best {
-        Some(best) => spelled_in(kernel.language, &best.settings),
+    let description = match kernel
+        .best
+        .as_ref()
+        .map(|best| &best.settings)
+        .or(kernel.settings.as_ref().filter(|_| kernel.is_from_trial()))
+    {
+        Some(settings) => kernel.spelled(settings),
         None => kernel.reason.clone(),
     };
     Some(Edit { kernel: index, name: kernel.name.clone(), description, state })

@@ -8,7 +8,6 @@ use crate::system::output::{count, known, table};
 use regtune_core::hardware::occupancy::percent;
 use regtune_core::measure::capture::Language;
 use regtune_core::measure::statistics::Speedup;
-use regtune_core::tuning::language::spelled_in;
 use regtune_core::tuning::paste::Place;
 use regtune_gpu::Cache;
 
@@ -16,7 +15,7 @@ use regtune_gpu::Cache;
 const LOOKS_WORTHWHILE: f64 = 1.015;
 
 pub fn render(report: &Report, with_variants: bool) -> String {
-    let names = Labels::of(report.kernels.iter().map(|kernel| &*kernel.name));
+    let names = report.labelled(Labels::of(report.kernels.iter().map(|kernel| &*kernel.name)));
     let mut text = opening(report, &names);
     text += &format!(
         "\nMeasured on {} ({}), with ptxas {}\n",
@@ -81,14 +80,18 @@ fn opening(report: &Report, names: &Labels) -> String {
 }
 
 fn summary(kernel: &KernelReport, names: &Labels) -> Vec<String> {
-    let best = kernel.best.as_ref().filter(|_| kernel.verdict == Verdict::Faster);
-    let main = kernel.measured.first();
+    let [now, tuned] = kernel.microseconds();
+    let gain = kernel
+        .best
+        .as_ref()
+        .map(|best| speedup(best.speedup))
+        .or(kernel.speedup.map(|own| format!("{own:.2}x")));
     vec![
         names[&kernel.name].into(),
         share_text(kernel.share),
-        known(main.map(|main| time(main.microseconds))),
-        known(best.and(main).and_then(|main| main.best_microseconds).map(time)),
-        known(best.map(|best| speedup(best.speedup))),
+        known(now.map(time)),
+        known(tuned.map(time)),
+        known(gain.filter(|_| kernel.verdict == Verdict::Faster)),
         kernel.verdict_in_words().into(),
     ]
 }
@@ -139,6 +142,7 @@ pub fn where_to_paste(place: Place) -> &'static str {
         Place::NvccCommand => "on the nvcc command line:",
         Place::TritonLaunch => "in the Triton launch:",
         Place::NumbaDecorator => "in @cuda.jit:",
+        Place::KokkosPolicy => "in its policy's <...>:",
         Place::CupyKernel => "in the CuPy kernel:",
     }
 }
@@ -150,7 +154,10 @@ fn details(kernel: &KernelReport) -> Vec<String> {
         lines.extend((kernel.contributions.len() > 1).then(|| "What each edit adds to the others:".into()));
         let adds = |speedup: Option<f64>| speedup.map_or("needed".into(), |speedup| format!("{speedup:.2}x"));
         lines.extend(
-            kernel.contributions.iter().map(|part| format!("{:>6}  {}", adds(part.speedup), part.settings)),
+            kernel
+                .contributions
+                .iter()
+                .map(|part| format!("{:>6}  {}", adds(part.speedup), kernel.spelled(&part.settings))),
         );
     }
     lines.extend(remarks(kernel));
@@ -182,17 +189,18 @@ pub fn remarks(kernel: &KernelReport) -> Vec<String> {
     }
     if let Some(best) = kernel.best.as_ref().filter(|_| kernel.verdict != Verdict::Faster) {
         let label = if kernel.verdict == Verdict::Keep { "Best" } else { "Best, with unchecked output" };
-        lines.push(format!(
-            "{label}: {} at {}.",
-            spelled_in(kernel.language, &best.settings),
-            speedup(best.speedup)
-        ));
+        lines.push(format!("{label}: {} at {}.", kernel.spelled(&best.settings), speedup(best.speedup)));
     }
     lines.extend(
         kernel
             .without_limits
             .map(|speedup| format!("Without its present register limit it runs at {speedup:.2}x.")),
     );
+    if !kernel.trials.is_empty() {
+        let trials =
+            Vec::from_iter(kernel.trials.iter().map(|own| format!("{} {:.2}x", own.settings, own.speedup)));
+        lines.push(format!("One run of the program each: {}.", trials.join(", ").replace(", tile ", ", ")));
+    }
     lines.extend(kernel.curve.clone());
     lines.extend(kernel.measured.iter().map(|measured| launch(measured, kernel)));
     if kernel.verdict == Verdict::Faster && kernel.perturbed_bytes > Some(0) {
@@ -219,7 +227,7 @@ pub fn remarks(kernel: &KernelReport) -> Vec<String> {
         let edit = if constants > 2 {
             format!("a fast path for {constants} constant arguments")
         } else {
-            advice.settings.to_string()
+            kernel.spelled(&advice.settings)
         };
         format!("Advice: {edit} would add {}, but {}.", speedup(advice.speedup), advice.reason)
     }));
@@ -271,7 +279,7 @@ fn variant_table(kernel: &KernelReport) -> String {
         };
         let resources = variant.resources;
         vec![
-            spelled_in(kernel.language, &variant.settings),
+            kernel.spelled(&variant.settings),
             resources.registers.to_string(),
             format!("{}%", percent(resources.occupancy)),
             known(resources.spill_store_bytes),

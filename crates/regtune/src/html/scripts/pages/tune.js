@@ -19,8 +19,11 @@ const NONE = "–";
 const isFaster = (kernel) => kernel.verdict === "faster";
 const verdict = (kernel) => badge(kernel.verdict_in_words, TONES[kernel.verdict]);
 const share = (fraction) => (fraction < 0.01 ? "<1%" : percent(fraction));
-const timeNow = (kernel) => kernel.measured[0]?.microseconds;
-const timeTuned = (kernel) => (isFaster(kernel) ? kernel.measured[0]?.best_microseconds : null);
+const timeNow = (kernel) => kernel.microseconds[0];
+const timeTuned = (kernel) => kernel.microseconds[1];
+// What was timed in the program itself has no interval.
+const speedup = ({ speedup: estimate, speedup_interval: bounds }) =>
+  bounds ? `${times(estimate)} (${interval(bounds)})` : times(estimate);
 
 const columns = [
   { title: "Verdict", isText: true, value: (kernel) => kernel.verdict, cell: verdict },
@@ -28,8 +31,7 @@ const columns = [
     title: "Speedup",
     basis: "measured",
     value: (kernel) => kernel.speedup,
-    cell: (kernel) =>
-      isFaster(kernel) ? `${times(kernel.speedup)} (${interval(kernel.speedup_interval)})` : NONE,
+    cell: (kernel) => (isFaster(kernel) ? speedup(kernel) : NONE),
   },
   { title: "GPU time", basis: "measured", value: (kernel) => kernel.share, format: share },
   { title: "Now", basis: "measured", value: timeNow, format: time },
