@@ -55,6 +55,12 @@ pub fn authors_word(symbol: &str) -> String {
     without_nesting(&name, 0, "").rsplit("::").next().unwrap_or_default().into()
 }
 
+pub fn run_same_closure(first: &str, second: &str) -> bool {
+    let [first, second] = [first, second].map(untagged);
+    let callables = callables::of(&first);
+    !callables.is_empty() && callables == callables::of(&second)
+}
+
 /// The launcher library that a kernel belongs to, by its namespace.
 pub fn library(name: &str) -> Option<&'static str> {
     const LIBRARIES: [(&str, &str); 5] =

@@ -1,6 +1,6 @@
 //! Everything that the levers know about a kernel.
 
-use super::closure::sites::PolicySite;
+use super::closure::sites::{self, PolicySite};
 use super::closure::{Closure, Launcher};
 use super::rules::Rules;
 use super::rules::compiled::Freedom;
@@ -114,11 +114,35 @@ impl<'a> Kernel<'a> {
         names::library(&self.entry().name)
     }
 
-    /// The calls of Kokkos that launch it.
-    pub fn policy_sites(&self) -> Result<&'a [PolicySite], Hindrance> {
-        match self.source?.closure.as_ref().map(|closure| &closure.launcher) {
-            Some(Launcher::Kokkos(sites)) => sites.as_deref().map_err(|reason| reason.as_str().into()),
-            _ => Err("Kokkos does not launch it".into()),
+    /// The calls of Kokkos that launch its measured instances.
+    pub fn policy_sites(&self) -> Result<Vec<&'a PolicySite>, Hindrance> {
+        let Some(Launcher::Kokkos(sites)) = self.source?.closure.as_ref().map(|closure| &closure.launcher)
+        else {
+            return Err("Kokkos does not launch it".into());
+        };
+        let sites = Vec::from_iter(
+            sites.as_deref().map_err(String::as_str)?.iter().filter(|site| site.launches_any(&self.measured)),
+        );
+        if sites.is_empty() { Err(sites::NO_CALL.into()) } else { Ok(sites) }
+    }
+
+    /// The instances of its closure that a setting of its launch reaches.
+    pub fn launched_alike(&self) -> impl Iterator<Item = &Facts<'a>> {
+        let sites = self.policy_sites().ok().filter(|all| all.iter().all(|site| site.carrier.is_none()));
+        let is_reached = move |own: &&Facts| {
+            sites.as_ref().is_none_or(|all| all.iter().any(|site| site.launches_any(&[&own.entry.name])))
+        };
+        self.instances.iter().filter(is_reached)
+    }
+
+    /// The symbols of the instances whose code an edit may change.
+    pub fn editable(&self) -> Vec<&'a str> {
+        let is_all =
+            !self.rules.are_applied || self.closure().is_some() && !self.rules.has_unmeasured_instances;
+        if is_all {
+            self.instances.iter().map(|own| own.entry.name.as_str()).collect()
+        } else {
+            self.measured.clone()
         }
     }
 

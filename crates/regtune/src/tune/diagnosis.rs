@@ -45,6 +45,14 @@ pub fn diagnose(tuner: &Tuner, instance: &Instance, gpu: Arch, as_is: &[u8]) -> 
                 return Diagnosis { note: Some(note), ..Diagnosis::default() };
             }
         };
+    // A finding in the launcher's own lines has no fix that its user could make.
+    if let Some(source) =
+        instance.origin.as_ref().ok().map(|own| &own.source).filter(|own| own.closure.is_some())
+    {
+        let is_users =
+            |path: &str| source.files.iter().any(|own| own.path.file_name() == Path::new(path).file_name());
+        findings.retain(|finding| finding.site.place.as_ref().is_none_or(|place| is_users(&place.file)));
+    }
     // A build runs in a copy that is gone by the time that anybody reads this.
     let relocate = |file: &mut Arc<str>| {
         if let Some(project) = tuner.project.filter(|_| file.starts_with('/')) {

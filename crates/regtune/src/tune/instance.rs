@@ -143,7 +143,7 @@ impl<'a> Instance<'a> {
 
     /// What its author calls it in Kokkos.
     pub fn label(&self) -> Option<&str> {
-        self.origin.as_ref().ok()?.source.closure.as_ref()?.label()
+        self.origin.as_ref().ok()?.source.closure.as_ref()?.label(&self.kernel.name)
     }
 
     pub fn shares_source_with(&self, other: &Self) -> bool {

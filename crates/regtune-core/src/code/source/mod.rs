@@ -226,7 +226,13 @@ impl SourceFile {
             lowest_after.push(depths[token + 1] - i32::from(name.starts_with("el")));
         }
         let stays_open = |count: &usize| lowest_after[*count..].iter().all(|&depth| depth >= depths[*count]);
-        let Some(count) = (1..=opening.min(user)).rev().find(stays_open) else {
+        // A file whose other branches hold bare statements is also included where nothing may be declared.
+        let follows_include = |count: &usize| {
+            self.directive_name(count - 1) == "include" && self.bracket_around(count - 1).is_none()
+        };
+        let in_own_branch =
+            || (opening + 1..=user).filter(|_| depths[opening] > 0).filter(follows_include).find(stays_open);
+        let Some(count) = (1..=opening.min(user)).rev().find(stays_open).or_else(in_own_branch) else {
             return Offset(self.line_starts[0]);
         };
         let next_line = self.line_starts.iter().find(|&&start| start > self.tokens[count - 1].span.end);

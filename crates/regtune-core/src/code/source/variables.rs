@@ -89,7 +89,9 @@ impl SourceFile {
         let after = [0, 1, 2].map(|step| self.word(end + step));
         let two_before = self.word(token.wrapping_sub(2));
         let is_shifted = matches!(after, ["<", "<", "="] | [">", ">", "="] | ["<", "<=", _] | [">", ">=", _]);
-        let is_streamed = before == ">" && two_before == ">";
+        // In `Policy<Rank<2>> name(...)`, the same two signs end a type.
+        let is_streamed =
+            before == ">" && two_before == ">" && !matches!(self.word(token + 1), "(" | "{" | "=");
         let is_referred = matches!(before, "=" | "?" | ":" | "(") && self.may_be_referred_to(token);
         if matches!(before, "." | "->") {
             Mention::Member

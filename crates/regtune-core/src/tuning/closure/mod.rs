@@ -31,11 +31,11 @@ pub enum Launcher {
 
 impl Closure {
     /// The string that its author passes to `Kokkos::parallel_for`.
-    pub fn label(&self) -> Option<&str> {
+    pub fn label(&self, symbol: &str) -> Option<&str> {
         let Launcher::Kokkos(Ok(sites)) = &self.launcher else { return None };
         sites
             .iter()
-            .filter(|site| site.carrier.is_none())
+            .filter(|site| site.carrier.is_none() && site.launches_any(&[symbol]))
             .find_map(|site| site.label.as_deref())
             .filter(|own| !own.is_empty())
     }
@@ -61,7 +61,10 @@ pub fn bounds_obstacle(kernel: &Kernel) -> Option<String> {
     };
     match &closure.launcher {
         Launcher::Library(library) => Some(needs_library_edited(library)),
-        _ if kernel.rules.has_unmeasured_instances => Some(templates::UNMEASURED.into()),
+        // Bounds rename a kernel, so the patched build shows whether they reach another translation unit.
+        _ if kernel.launched_alike().any(|own| !kernel.measured.contains(&own.entry.name.as_str())) => {
+            Some(templates::UNMEASURED.into())
+        }
         Launcher::Kokkos(sites) => sites.as_ref().err().cloned(),
         Launcher::Own(launcher) => launcher.bounds_obstacle(kernel),
     }

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 const DISPATCHERS: [&str; 2] = ["parallel_for", "parallel_reduce"];
 
+pub const NO_CALL: &str = "no plain call of Kokkos in the project's own files launches it";
+
 /// A default tile has at most this many threads, in any version.
 const LARGEST_DEFAULT_TILE: u32 = 512;
 
@@ -21,10 +23,12 @@ pub struct PolicySite {
     pub label: Option<String>,
     /// Where the call launches other closures too: an expression whose type is the closure's.
     pub carrier: Option<Range<usize>>,
+    /// The instances of the closure that it launches, by their symbols.
+    pub launches: Vec<String>,
 }
 
 /// How the block follows from a policy.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum BlockSource {
     /// Kokkos chooses it.
     Automatic,
@@ -65,11 +69,16 @@ impl PolicySite {
                         body,
                         label: label.map(readable),
                         carrier: None,
+                        launches: Vec::new(),
                     });
                 }
             }
         }
         sites
+    }
+
+    pub fn launches_any(&self, symbols: &[&str]) -> bool {
+        self.launches.iter().any(|own| symbols.contains(&own.as_str()))
     }
 
     pub fn place(&self) -> String {
@@ -175,9 +184,12 @@ impl PolicySite {
             tokens = local.initializer.start..end;
         }
         let opening = file.partner(tokens.end - 1).filter(|&at| at > tokens.start)?;
-        let is_type = file
-            .name_before(opening)
-            .is_some_and(|name| file.word(name).ends_with("Policy") && file.word_before(name) != ".");
+        let name = file.word(file.name_before(opening)?);
+        let is_alias = |at: usize| {
+            file.word(at) == name && file.word_before(at) == "using"
+                || file.word(at) == name && file.word(at + 1) == ";" && file.head_has(at, &["typedef"])
+        };
+        let is_type = name.ends_with("RangePolicy") || name == "TeamPolicy" || (0..opening).any(is_alias);
         is_type.then(|| split_arguments(file, opening + 1..tokens.end - 1))
     }
 }
@@ -208,4 +220,38 @@ fn split_arguments(file: &SourceFile, tokens: Range<usize>) -> Vec<Range<usize>>
 fn readable(label: &str) -> String {
     let bytes = Vec::from_iter(label.chars().map(|c| c as u8));
     String::from_utf8_lossy(&bytes).replace(char::is_control, " ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_source_shows_who_chooses_a_block() {
+        use BlockSource::*;
+        let (tiles, teams) = (PolicyKind::Tiles(2), PolicyKind::Teams);
+        let declared = "Kokkos::MDRangePolicy<Kokkos::Rank<2>> p({a + 1, b}, {n, n});";
+        for (before, policy, kind, expected) in [
+            (declared, "p", tiles, Automatic),
+            (declared, "regtune::bounded<90, 512, 1>(p)", tiles, Automatic),
+            ("Cells p({0, 0}, {n, n}); p = other();", "p", tiles, Unseen),
+            ("auto p = MDRangePolicy<Space, Rank<2>>(space, {0, 0}, {n, n});", "p", tiles, Automatic),
+            ("", "Kokkos::MDRangePolicy<Rank<2>, Tag>({0, 0}, {n, n}, {16, 4})", tiles, Constant),
+            ("", "MDRangePolicy<Rank<2>>(lower, upper, tile)", tiles, Variable),
+            ("using Cells = MDRangePolicy<Rank<2>>;", "Cells({0, 0}, {n, n}, {t, 4})", tiles, Variable),
+            ("", "make_policy(n, m)", tiles, Unseen),
+            ("", "given", tiles, Unseen),
+            ("", "TeamPolicy<>(n, Kokkos::AUTO, 8)", teams, Automatic),
+            ("", "TeamPolicy<>(space, n, Kokkos::AUTO())", teams, Automatic),
+            ("", "TeamPolicy<>(n, Kokkos::AUTO, lanes)", teams, Variable),
+            ("", "TeamPolicy<>(n, 16, 8)", teams, Constant),
+            ("", "TeamPolicy<>(n, size)", teams, Variable),
+        ] {
+            let text = format!(
+                "void f(int a, View<double **> &v, P given) {{\n// note\n{before}\nKokkos::parallel_for(\"x\", {policy}, body); }}"
+            );
+            let sites = PolicySite::candidates(&Arc::new(SourceFile::new("a.cpp".into(), text.as_bytes())));
+            assert_eq!(sites[0].block_source(kind), expected, "{text}");
+        }
+    }
 }

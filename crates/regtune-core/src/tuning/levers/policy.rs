@@ -77,7 +77,11 @@ impl Lever for Tile {
     }
 
     fn describe(&self, choice: &Choice) -> String {
-        choice.block().map_or(String::new(), |tile| format!("tile {tile}"))
+        match choice.block() {
+            Some(Dim3 { x, y, z: 1 }) => format!("tile {x}x{y}"),
+            Some(tile) => format!("tile {tile}"),
+            None => String::new(),
+        }
     }
 }
 
@@ -106,7 +110,7 @@ impl Lever for Team {
 }
 
 fn fits(kernel: &Kernel, threads: u32) -> bool {
-    kernel.instances.iter().all(|own| own.entry.bounds.max_threads.is_none_or(|bound| threads <= bound))
+    kernel.launched_alike().all(|own| own.entry.bounds.max_threads.is_none_or(|bound| threads <= bound))
 }
 
 fn offer(kernel: &Kernel, edits: impl Iterator<Item = Edit>) -> Offer {
@@ -128,7 +132,7 @@ fn write(kernel: &Kernel, setting: Setting, plan: &mut Plan) -> Result<(), Hindr
             "Its sum is added in another order. The tolerance was checked only on what the program puts out.",
         );
     }
-    if kernel.rules.has_unmeasured_instances {
+    if kernel.launched_alike().count() > kernel.measured.len() {
         plan.note("Instances of its template that were not timed get the new block too.");
     }
     plan.note(ON_EVERY_GPU);
@@ -136,7 +140,7 @@ fn write(kernel: &Kernel, setting: Setting, plan: &mut Plan) -> Result<(), Hindr
     closure::write(kernel, setting, plan)
 }
 
-fn policy_of<'a>(kernel: &Kernel<'a>) -> Result<(Dispatch, &'a [PolicySite]), Hindrance> {
+fn policy_of<'a>(kernel: &Kernel<'a>) -> Result<(Dispatch, Vec<&'a PolicySite>), Hindrance> {
     let dispatch = Dispatch::of(&kernel.entry().name).ok_or("it has no policy")?;
     Ok((dispatch, kernel.policy_sites()?))
 }
@@ -161,7 +165,7 @@ fn reorders_sum(kernel: &Kernel) -> Result<bool, Hindrance> {
         return Err(Hindrance(reason));
     }
     let mut worst = Reduction::Orderless;
-    for instance in &kernel.instances {
+    for instance in kernel.launched_alike() {
         let own = Dispatch::of(&instance.entry.name).filter(|own| own.policy == dispatch.policy);
         let own = own.ok_or("it also runs under another kind of policy")?;
         worst = worst.max(own.reduction.unwrap_or(Reduction::Orderless));

@@ -167,7 +167,7 @@ fn plan_for_closure(kernel: &Kernel, limit: Limit, plan: &mut Plan) -> Result<()
         !reduces_in_team && own.reduction.is_none_or(|reduction| reduction == Reduction::Orderless)
     };
     plan.launch.is_library_choice =
-        kernel.instances.iter().all(|own| Dispatch::of(&own.entry.name).is_some_and(is_orderless));
+        kernel.launched_alike().all(|own| Dispatch::of(&own.entry.name).is_some_and(is_orderless));
     write::closure::write(kernel, Setting::Bounds { threads, min_blocks }, plan)
 }
 

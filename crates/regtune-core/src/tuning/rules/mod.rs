@@ -18,6 +18,7 @@ pub use uses::Uses;
 use super::KernelSource;
 use super::closure::kokkos::Dispatch;
 use super::closure::{Closure, Launcher};
+use crate::code::names;
 use crate::code::ptx::Facts;
 
 /// Calls that make the program depend on how many of a kernel's blocks are resident.
@@ -94,14 +95,22 @@ impl<'a> Rules<'a> {
         if let Launcher::Kokkos(Ok(sites)) = &closure.launcher {
             let largest_of = |instance: &Facts| {
                 let policy = Dispatch::of(&instance.entry.name)?.policy;
-                sites.iter().try_fold(0, |most, site| Some(site.largest_block(policy)?.max(most)))
+                sites
+                    .iter()
+                    .filter(|site| site.launches_any(&[&instance.entry.name]))
+                    .try_fold(0, |most, site| Some(site.largest_block(policy)?.max(most)))
             };
             rules.largest_block = instances.iter().try_fold(0, |most, own| Some(largest_of(own)?.max(most)));
         }
         // Other translation units may launch a functor in other ways, or make other instances of a template.
         let is_shared = source.shared_files.contains(&source.file.path);
         let may_vary = closure.lambda.is_none() || source.file.has_word("template");
-        rules.has_unmeasured_instances = instances.len() > measured || is_shared && may_vary;
+        // A library makes several kernels of one lambda, such as for 32-bit and 64-bit indices.
+        let is_twin = |own: &Facts| names::run_same_closure(&own.entry.name, &instances[0].entry.name);
+        let has_only_twins =
+            matches!(closure.launcher, Launcher::Library(_)) && instances.iter().all(is_twin);
+        rules.has_unmeasured_instances =
+            instances.len() > measured && !has_only_twins || is_shared && may_vary;
         rules
     }
 

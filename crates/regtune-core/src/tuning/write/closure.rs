@@ -60,7 +60,7 @@ pub fn write(kernel: &Kernel, setting: Setting, plan: &mut Plan) -> Result<(), H
         Setting::Team(_) => Helper::TeamsOf,
         Setting::Tile(_) | Setting::Block(_) => Helper::Tiled,
     };
-    for site @ PolicySite { file, policy, .. } in sites {
+    for site @ PolicySite { file, policy, .. } in &sites {
         let (helper, edit) = match &site.carrier {
             None => (helper, wrap(file, policy, helper.name(), &arguments)),
             Some(carrier) => {

@@ -8,7 +8,7 @@ use regtune_core::tuning::KernelSource;
 use regtune_core::tuning::closure::find::{Candidate, Finder};
 use regtune_core::tuning::closure::kokkos::Dispatch;
 use regtune_core::tuning::closure::own::OwnLauncher;
-use regtune_core::tuning::closure::sites::PolicySite;
+use regtune_core::tuning::closure::sites::{self, PolicySite};
 use regtune_core::tuning::closure::{Closure, Launcher};
 use regtune_core::tuning::write;
 use regtune_core::tuning::write::header::HEADER_NAME;
@@ -138,7 +138,7 @@ fn policy_sites(
     let holds_lambda =
         |site: &&PolicySite| site.file.path == closure.file.path && site.body == closure.tokens();
     if let Some(site) = candidates.iter().find(holds_lambda) {
-        return Ok(Ok(vec![site.clone()]));
+        return Ok(Ok(vec![PolicySite { launches: instances.to_vec(), ..site.clone() }]));
     }
     // Only the compiler knows the type of a variable, so each call is made to mark its kernel.
     let marked = match unit.ptx(&write::closure::marking(source, &candidates, FIRST_MARK)?, lined)? {
@@ -151,13 +151,18 @@ fn policy_sites(
     let mut sites = Vec::new();
     for (mut site, mark) in candidates.into_iter().zip(FIRST_MARK..) {
         let launched = marked.entries().filter(|entry| entry.bounds.max_threads == Some(mark));
-        let is_own: Vec<bool> =
-            launched.map(|entry| own.contains(&names::without_settings(&entry.name))).collect();
-        if !is_own.contains(&true) {
+        let launched: Vec<String> = launched.map(|entry| names::without_settings(&entry.name)).collect();
+        site.launches = instances
+            .iter()
+            .zip(&own)
+            .filter(|(_, name)| launched.contains(name))
+            .map(|(symbol, _)| symbol.clone())
+            .collect();
+        if site.launches.is_empty() {
             continue;
         }
         // A launcher in a header serves other translation units too.
-        if is_own.contains(&false) || site.is_in_generic_function() {
+        if launched.iter().any(|name| !own.contains(name)) || site.is_in_generic_function() {
             site.carrier = site.find_carrier();
             if site.carrier.is_none() {
                 return Ok(Err(format!("the call at {} launches other kernels too", site.place())));
@@ -165,9 +170,5 @@ fn policy_sites(
         }
         sites.push(site);
     }
-    Ok(if sites.is_empty() {
-        Err("no plain call of Kokkos in the project's own files launches it".into())
-    } else {
-        Ok(sites)
-    })
+    Ok(if sites.is_empty() { Err(sites::NO_CALL.into()) } else { Ok(sites) })
 }

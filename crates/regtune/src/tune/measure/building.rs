@@ -62,7 +62,7 @@ fn loss_of_others(target: &Target, as_is: &AsIs, module: &Module, plan: &Plan) -
         };
         let new_name = new_name.unwrap_or(name);
         let Ok(before) = compile(&unedited, name)? else { return Ok(None) };
-        let is_edited = kernel.measured.contains(&name) || !kernel.rules.are_applied;
+        let is_edited = kernel.editable().contains(&name);
         let freedom = if is_edited { kernel.freedom(false) } else { Freedom::None };
         Ok(match compile(module, new_name)? {
             Ok(after) => before.footprint.narrowing(&after.footprint, kernel.limits, freedom),

@@ -45,6 +45,8 @@ pub struct Proposal {
     pub units: Vec<Arc<TranslationUnit>>,
     /// The symbols of the kernels that it was measured on.
     pub kernels: Vec<String>,
+    /// The same, with the other kernels that a library makes of its lambda.
+    pub editable: Vec<String>,
     /// What the code that was measured is built for.
     pub arch: Arch,
     /// What it may change about those kernels there, and on other architectures.
@@ -125,6 +127,7 @@ impl<'a> Work<'a> {
             None => (None, 1.0),
         };
         let note = loser.map(|own| {
+            let own = reports[0].spelled(own);
             format!(
                 "Alone, {own} gives {loser_gain:.2}x. Tune again with the patch applied, to try it on top."
             )
@@ -201,6 +204,10 @@ impl<'a> Work<'a> {
         if changes_code && reports.iter().any(|report| report.perturbed_bytes == Some(0)) {
             plan.assume(NOT_PERTURBED, "equal rounding on other data");
         }
+        let editable = Vec::from_iter(kernel.editable().into_iter().map(String::from));
+        if changes_code && kernel.closure().is_some() && editable.len() > self.instances.len() {
+            plan.note("Its library makes other kernels of the same lambda. They get the edit too, and were not replayed.");
+        }
         if self.manifest.stopped_after_launches.is_some() {
             plan.note("The program was stopped early, so this holds for the launches seen until then.");
         }
@@ -216,6 +223,7 @@ impl<'a> Work<'a> {
             units,
             plan,
             kernels: self.instances.iter().map(|instance| instance.kernel.name.clone()).collect(),
+            editable,
             arch: self.instances[0].unit.arch,
             freedoms: [false, true].map(|is_elsewhere| kernel.freedom(is_elsewhere)),
             is_noisy: verifications.any(|own| !own.tolerances.is_empty()),

@@ -22,7 +22,7 @@ pub fn loss(
         for ((name, arch), old) in &before {
             let Ok(limits) = arch.plain().limits() else { continue };
             let mut measured =
-                proposals.iter().flat_map(|own| own.kernels.iter().map(move |symbol| (own, symbol)));
+                proposals.iter().flat_map(|own| own.editable.iter().map(move |symbol| (own, symbol)));
             let (own, symbol) = measured.find(|(_, symbol)| stable_across_folders(symbol) == *name).unzip();
             let renamed = own.zip(symbol).and_then(|(own, symbol)| own.plan.launch.name_after(symbol));
             let renamed = renamed.or_else(|| {

@@ -199,7 +199,7 @@ pub fn remarks(kernel: &KernelReport) -> Vec<String> {
     if !kernel.trials.is_empty() {
         let trials =
             Vec::from_iter(kernel.trials.iter().map(|own| format!("{} {:.2}x", own.settings, own.speedup)));
-        lines.push(format!("One run of the program each: {}.", trials.join(", ").replace(", tile ", ", ")));
+        lines.push(format!("One run of the program each: {}.", trials.join(", ")));
     }
     lines.extend(kernel.curve.clone());
     lines.extend(kernel.measured.iter().map(|measured| launch(measured, kernel)));

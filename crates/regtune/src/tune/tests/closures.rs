@@ -234,6 +234,66 @@ fn a_kokkos_policy_gets_launch_bounds_unless_its_author_gave_it_some() {
 }
 
 #[test]
+fn of_a_functors_instances_only_those_of_one_call_get_bounds_and_the_header_goes_where_it_may_stand() {
+    const FILES: &[(&str, &str)] = &[
+        KOKKOS[0],
+        (
+            "force.h",
+            concat!(
+                "#ifdef CHOOSE\nchosen = 1;\n#else\n#include <Kokkos_Core.hpp>\n",
+                "template <int N> struct Force { float *out; const float *in; int n;\nKOKKOS_FUNCTION void operator()(int i) const { ",
+                crowded!(),
+                " } };\ninline void small(Force<1> force) { Kokkos::parallel_for(\"\", 9, force); }\n",
+                "inline void large(Force<2> force) { Kokkos::parallel_for(\"\", 99, force); }\n#endif\n"
+            ),
+        ),
+    ];
+    const SOURCE: &str = "int choose() { int chosen;\n#define CHOOSE\n#include \"force.h\"\nreturn chosen; }\n#undef CHOOSE\n#include \"force.h\"\nvoid both() { small({}); large({}); }\n";
+    let script = Script { source: SOURCE, files: FILES, unmeasured: Some("ForceILi1E"), ..with_ranges() };
+    let report = script.tune(&[&Registers]);
+    assert_faster(&report.kernels[0], "__launch_bounds__(256, 4)");
+    assert!(
+        patch(&report).contains("bounded<90, 256, 4>(99)") && !patch(&report).contains(">(9)"),
+        "{}",
+        patch(&report)
+    );
+}
+
+#[test]
+fn a_lambda_under_thrust_is_unrolled_in_every_kernel_that_thrust_makes_of_it() {
+    const SOURCE: &str = "#include <thrust/execution_policy.h>
+#include <thrust/transform.h>
+void blend(float *out, const float *in, long n) {
+    thrust::transform(thrust::device, out, out + n, out, [=] __device__(float own) {
+#pragma unroll 1
+        for (int k = 0; k < n; ++k) own += in[k];
+        return own;
+    });
+}
+";
+    let gpu = |seen: &Seen| Speedup(if seen.ptx.matches("add.f32").count() >= 64 { 2.0 } else { 1.0 });
+    let script = Script {
+        after_build: "--extended-lambda",
+        unmeasured: Some("policy1000El"),
+        ..Script::new(SOURCE, gpu)
+    };
+    let report = script.tune(&[&Unroll]);
+    let blend = of(&report, "blend");
+    assert!(blend.confirmed && blend.settings.as_ref().unwrap().uses(&Unroll), "{}", blend.reason);
+    assert!(blend.assumptions.concat().contains("other kernels of the same lambda"));
+}
+
+#[test]
+fn without_the_source_a_kokkos_kernel_gets_a_line_for_its_policy() {
+    let report = with_ranges().with_tuner(&[&Registers, &SharedSpilling, &Shape], |tuner, capture, _| {
+        crate::tune::Tuner { project: None, ..tuner }.tune_capture(capture, None).unwrap().0
+    });
+    let paste = serde_json::json!([{ "place": "kokkos_policy", "text": "Kokkos::LaunchBounds<256, 4>" }]);
+    assert_eq!(serde_json::json!(of(&report, "counted").paste), paste);
+    assert!(of(&report, "limited").paste.is_empty());
+}
+
+#[test]
 fn a_library_that_the_project_holds_a_copy_of_is_not_edited() {
     const FILES: &[(&str, &str)] = &[
         ("third/loops/LICENSE", ""),

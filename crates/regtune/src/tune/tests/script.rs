@@ -66,6 +66,8 @@ pub struct Script {
     pub after_build: &'static str,
     /// The grids that each kernel is launched with, in blocks of 256 threads.
     pub grids: &'static [u32],
+    /// Kernels with this in their symbol are never launched.
+    pub unmeasured: Option<&'static str>,
     pub checks: Checks,
     pub gpu: fn(&Seen) -> Behaviour,
     pub program: Program,
@@ -83,6 +85,7 @@ impl Script {
             files: &[],
             after_build: "",
             grids: &[64],
+            unmeasured: None,
             checks: Checks::Passed(Oracle::default()),
             gpu,
             program,
@@ -183,7 +186,12 @@ impl Script {
             command: vec!["app".into()],
             stopped_after_launches: None,
             chunk_bytes: 4096,
-            kernels: units[0].ptx.entries().map(|entry| kernel(&entry.name)).collect(),
+            kernels: units[0]
+                .ptx
+                .entries()
+                .filter(|entry| self.unmeasured.is_none_or(|part| !entry.name.contains(part)))
+                .map(|entry| kernel(&entry.name))
+                .collect(),
         };
         Capture { folder: folder.into(), manifest }
     }
