@@ -45,7 +45,7 @@ structs! {
         all_memory: bool,
         is_recording: bool,
         targets: Vec<Target>,
-        /// Notes each [`Transfer`].
+        /// Notes each [`Transfer`] and each [`Wait`].
         notes_transfers: bool,
         /// Makes every time that the program measures longer, so that they show among its results.
         delays: Vec<Delay>,
@@ -135,8 +135,17 @@ structs! {
         correlation: u32,
         shape: Shape,
         nanoseconds: u64,
+        /// By CUPTI's clock.
+        end: u64,
         /// The `CUfunc_cache` preference in force.
         cache_preference: u8,
+    }
+
+    /// The program has waited for a stream or an event.
+    struct Wait {
+        correlation: u32,
+        /// By CUPTI's clock.
+        returned: u64,
     }
 
     struct Recording {
@@ -268,6 +277,7 @@ choice! {
         /// A kernel node of a graph that is about to be instantiated. It has no correlation.
         GraphNode(Launch) = 10,
         Transfer(Transfer) = 11,
+        Wait(Wait) = 12,
     }
 }
 

@@ -15,7 +15,7 @@ pub struct Perturbation<'a> {
 
 impl Replay<'_> {
     /// From here on, the memory before the launch is no longer the recording's. Returns the bytes that changed.
-    pub(crate) fn perturb(&self, perturbation: &Perturbation) -> Result<u64> {
+    pub fn perturb(&self, perturbation: &Perturbation) -> Result<u64> {
         let code = self.load(perturbation.image, &LaunchChange::default())?;
         let cells = self.trace(&code, |_| true)?;
         for segment in &self.memory.segments {

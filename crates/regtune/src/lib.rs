@@ -6,6 +6,7 @@
 mod commands;
 mod compile;
 mod device;
+mod edit;
 mod explain;
 mod gate;
 mod html;

@@ -3,7 +3,7 @@
 use super::cupti::Cupti;
 use super::system::text;
 use super::{Capture, Result, with_capture};
-use crate::records::{Event, Shape, Timing};
+use crate::records::{Event, Shape, Timing, Wait};
 use std::collections::BTreeMap;
 use std::ffi::{c_char, c_void};
 use std::ptr;
@@ -65,6 +65,14 @@ pub fn flush_finished(cupti: &Cupti) -> Result<()> {
 fn flush_with(cupti: &Cupti, flags: u32) -> Result<()> {
     // SAFETY: takes only flags.
     cupti.check("cuptiActivityFlushAll", unsafe { (cupti.cuptiActivityFlushAll)(flags) })
+}
+
+/// Notes that the call with this correlation has finished waiting.
+pub fn note_wait(capture: &Capture, correlation: u32) -> Result<()> {
+    let mut returned = 0;
+    // SAFETY: it writes one number.
+    capture.cupti.check("cuptiGetTimestamp", unsafe { (capture.cupti.cuptiGetTimestamp)(&mut returned) })?;
+    capture.journal.write(&Event::Wait(Wait { correlation, returned }))
 }
 
 /// A tool that starts after us cannot subscribe, but it can take the records over or switch them off.
@@ -136,6 +144,7 @@ fn write_timing(capture: &Capture, record: &KernelRecord, name: String) -> Resul
             dynamic_shared_bytes: record.dynamic_shared_bytes,
         },
         nanoseconds: record.end - record.start,
+        end: record.end,
         cache_preference: record.cache_config & 0xf,
     }))
 }

@@ -56,6 +56,8 @@ enum Call {
     },
     DestroyGraph,
     LaunchGraph,
+    /// For one stream or event, and so not for all work.
+    Wait,
     /// Changes memory, so it must wait while another thread records a launch.
     Write,
     /// The same, and it may bring data to the host.
@@ -89,6 +91,9 @@ fn call_named(name: &str, plan: &Plan) -> Option<Call> {
         name if name.starts_with("cuGraphInstantiate") => Call::InstantiateGraph,
         "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => Call::UpdateGraph,
         "cuGraphLaunch" => Call::LaunchGraph,
+        "cuStreamSynchronize" | "cuEventSynchronize" if plan.notes_transfers && !plan.is_recording => {
+            Call::Wait
+        }
         _ if !plan.is_recording => return None,
         "cuGraphExecKernelNodeSetParams_v2" => Call::UpdateNode { offset: 0 },
         "cuGraphExecNodeSetParams" => Call::UpdateNode { offset: 16 },
@@ -283,6 +288,7 @@ unsafe fn after(capture: &'static Capture, call: Call, data: &CallbackData, succ
             Call::AllocatePitched => {
                 watcher.with(|state| state.allocations.add(result(0), result(1) * word(data, 3)))
             }
+            Call::Wait => activity::note_wait(capture, data.correlation),
             Call::Copy(form) => transfers::after_copy(capture, form, data.parameters.cast()),
             Call::Map => watcher.with(|state| state.allocations.map(word(data, 0), word(data, 1))),
             _ => Ok(()),

@@ -18,6 +18,7 @@ function_table!(Cupti {
     fn cuptiActivityEnable(u32);
     fn cuptiActivityGetNextRecord(*mut u8, usize, *mut *const u32);
     fn cuptiActivityFlushAll(u32);
+    fn cuptiGetTimestamp(*mut u64);
 });
 
 pub const DOMAIN_DRIVER_API: u32 = 1;

@@ -328,6 +328,25 @@ impl Kernel {
 }
 
 impl Recording {
+    /// The place of the buffer that an argument points into.
+    pub fn buffer_of_argument(&self, index: usize) -> Option<usize> {
+        let address = u64::from_le_bytes(self.arguments[index][..].try_into().ok()?);
+        self.buffers
+            .iter()
+            .position(|own| own.array.is_none() && (own.address..own.address + own.bytes).contains(&address))
+    }
+
+    /// For messages: by the first argument that points into it, since addresses mean little.
+    pub fn describe_buffer(&self, index: usize) -> String {
+        let buffer = &self.buffers[index];
+        match (0..self.arguments.len()).find(|&own| self.buffer_of_argument(own) == Some(index)) {
+            Some(argument) if buffer.is_allocation() => {
+                format!("the {}-byte buffer of argument {}", buffer.bytes, argument + 1)
+            }
+            _ => buffer.describe(),
+        }
+    }
+
     fn has_whole_textures(&self) -> bool {
         let has_array =
             |handle| self.buffers.iter().any(|buffer| buffer.array.is_some() && buffer.address == handle);
@@ -348,6 +367,12 @@ impl Buffer {
     /// Whether it is replayed at its recorded address.
     pub fn is_allocation(&self) -> bool {
         self.variable.is_none() && self.array.is_none()
+    }
+
+    /// Of its chunks, as the launch leaves them.
+    pub fn digests_after(&self) -> Vec<Digest> {
+        let chunks = self.before.iter().enumerate();
+        chunks.map(|(index, before)| self.changed.get(&index).unwrap_or(before).digest).collect()
     }
 
     /// The length of the chunk at `index`: only the last is short.

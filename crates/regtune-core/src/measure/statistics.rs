@@ -8,6 +8,9 @@ const MISS_CHANCE: f64 = 0.01;
 /// With fewer pairs, even the smallest and largest ratio do not reach that confidence.
 pub const LEAST_PAIRS: usize = 8;
 
+/// The same for two sets of samples that were not taken side by side.
+pub const LEAST_SAMPLES: usize = 5;
+
 /// A gain below this is not worth an edit.
 pub const WORTHWHILE_SPEEDUP: f64 = 1.02;
 
@@ -43,6 +46,17 @@ impl Speedup {
         let sorted = sorted(ratios);
         let trimmed = order_statistic(sorted.len());
         Self { estimate: median(ratios), interval: [sorted[trimmed], sorted[sorted.len() - 1 - trimmed]] }
+    }
+
+    /// From at least [`LEAST_SAMPLES`] times of each. By chance alone, one set lies wholly below
+    /// the other in 2 of 252 cases, so the extremes bound the interval.
+    pub fn of_samples(before: &[f64], after: &[f64]) -> Self {
+        assert!(before.len().min(after.len()) >= LEAST_SAMPLES, "too few samples for an interval");
+        let (old, new) = (sorted(before), sorted(after));
+        Self {
+            estimate: median(before) / median(after),
+            interval: [old[0] / new[new.len() - 1], old[old.len() - 1] / new[0]],
+        }
     }
 
     /// The speedup of several parts together, given the time that each takes today.

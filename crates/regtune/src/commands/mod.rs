@@ -10,7 +10,9 @@ mod launch;
 mod occupancy;
 mod probe;
 mod report;
+mod source;
 mod sweep;
+mod try_edit;
 mod tune;
 
 use crate::device::replay;
@@ -34,6 +36,7 @@ struct CommandLine {
 #[derive(Subcommand)]
 enum Command {
     Tune(Box<tune::Arguments>),
+    Try(Box<try_edit::Arguments>),
     Capture(capture::Arguments),
     Sweep(sweep::Arguments),
     Inspect(inspect::Arguments),
@@ -64,6 +67,8 @@ pub enum Status {
     Done = 0,
     /// Something that should stop a build.
     Finding = 1,
+    /// It has a report, but not the answer that was asked for.
+    Undecided = COULD_NOT_DO_THE_JOB as isize,
 }
 
 const COULD_NOT_DO_THE_JOB: u8 = 2;
@@ -91,6 +96,7 @@ pub fn run_command_line() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<Status> {
     match command {
         Command::Tune(arguments) => tune::run(*arguments),
+        Command::Try(arguments) => try_edit::run(*arguments),
         Command::Capture(arguments) => capture::run(arguments),
         Command::Sweep(arguments) => sweep::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),

@@ -40,6 +40,10 @@ pub fn matches(pattern: &Regex, symbol: &str) -> bool {
 }
 
 impl Selection {
+    pub fn all() -> Self {
+        Self { min_share: Some(0.0), ..Self::default() }
+    }
+
     pub fn has_top(&self) -> bool {
         self.top.is_some()
     }

@@ -15,6 +15,7 @@ pub const MODULES: &[(&str, &str)] = with_paths![
     "scripts/pages/occupancy.js",
     "scripts/pages/probe.js",
     "scripts/pages/sweep.js",
+    "scripts/pages/try.js",
     "scripts/pages/tune.js",
     "scripts/parts/answer.js",
     "scripts/parts/basics.js",

@@ -4,6 +4,7 @@
 //! the same name in `scripts/pages` draws the data when it is looked at.
 
 mod assets;
+pub mod edit;
 pub mod explain;
 pub mod inspect;
 pub mod occupancy;

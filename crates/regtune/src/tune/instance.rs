@@ -4,11 +4,12 @@ use crate::compile::code::Unit;
 use crate::compile::project::{CompiledSource, Origin, Project};
 use crate::compile::variants::Subject;
 use crate::device::capture::{Capture, unit_of};
+use crate::device::replay::Launch;
 use crate::tools::ptxas::Ptxas;
 use anyhow::Result;
 use regtune_core::code::names;
 use regtune_core::code::ptx::trace::{self, Noting};
-use regtune_core::code::ptx::{Function, Module};
+use regtune_core::code::ptx::{Facts, Function, Module};
 use regtune_core::code::ptxas_options::OPTIMISATION;
 use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::{Arch, Limits};
@@ -61,6 +62,16 @@ impl<'a> Instance<'a> {
 
     pub fn entry(&self) -> &Function {
         self.unit.ptx.function(&self.kernel.name).expect("the unit was chosen for this kernel")
+    }
+
+    /// One of its recordings, as the replay asks for it.
+    pub fn launch(&self, recording: usize) -> Launch {
+        Launch {
+            kernel: self.index,
+            recording,
+            stores_doubles: Facts::of(&self.unit.ptx, self.entry()).stores_64_bits(),
+            has_textures: !self.kernel.recordings[recording].textures.is_empty(),
+        }
     }
 
     /// What its variants are compiled for: its main launch, which need not be recorded yet.

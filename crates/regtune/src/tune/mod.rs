@@ -2,7 +2,7 @@
 
 mod budget;
 mod diagnosis;
-mod instance;
+pub mod instance;
 mod lookahead;
 mod measure;
 mod proof;

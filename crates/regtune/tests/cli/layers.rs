@@ -7,12 +7,16 @@ use std::path::Path;
 /// A folder, its path as a module, and its modules from the lowest up.
 const LAYERS: [(&str, &str, &str); 4] = [
     ("../regtune-core/src", "crate", "plural hardware code measure tuning review"),
-    ("src", "crate", "system tools compile device occupancy inspect sweep explain tune gate html commands"),
+    (
+        "src",
+        "crate",
+        "system tools compile device occupancy inspect sweep explain tune edit gate html commands",
+    ),
     ("src/tune", "crate::tune", "tuner report instance budget stored diagnosis lookahead measure proof run"),
     (
         "src/tune/measure",
         "crate::tune::measure",
-        "isolation target building variants testbed evidence advice self_check forced perturbed main_launch judge work",
+        "isolation target building variants testbed evidence advice self_check forced perturbed main_launch judge trials work",
     ),
 ];
 

@@ -4,6 +4,7 @@ mod builds;
 mod capture;
 mod closures;
 mod conditions;
+mod edits;
 mod frameworks;
 mod generated;
 mod occupancy;

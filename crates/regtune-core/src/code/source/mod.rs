@@ -10,6 +10,7 @@ mod definition;
 mod edit_set;
 mod editing;
 mod expressions;
+mod host_edits;
 mod implicit;
 mod lambdas;
 mod launch;

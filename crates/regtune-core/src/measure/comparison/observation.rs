@@ -41,6 +41,16 @@ impl Observation {
             .push(vec![Value { text: value.to_string(), sample }]);
     }
 
+    /// Whether some copy is larger than the sample that is kept of it.
+    pub fn has_sampled_copies(&self) -> bool {
+        let mut copies = self.groups.iter().filter(|((channel, _), _)| matches!(channel, Channel::Copies(_)));
+        copies.any(|((_, bytes), rows)| {
+            rows.iter()
+                .flatten()
+                .any(|own| bytes.parse().is_ok_and(|bytes: usize| own.sample.len() < bytes - bytes % 8))
+        })
+    }
+
     pub fn add_text(&mut self, name: &str, text: &str) {
         let whole_lines =
             if self.is_cut_short { text.rsplit_once('\n').map_or("", |(lines, _)| lines) } else { text };

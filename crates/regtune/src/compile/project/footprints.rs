@@ -39,7 +39,7 @@ impl Project {
         Ok(pairs.into_iter().flatten().collect())
     }
 
-    fn readers_of(&self, files: &BTreeSet<PathBuf>) -> Result<Vec<usize>> {
+    pub(super) fn readers_of(&self, files: &BTreeSet<PathBuf>) -> Result<Vec<usize>> {
         let sources: Vec<PathBuf> =
             self.compiles.iter().map(|own| own.source_path().canonicalize().unwrap_or_default()).collect();
         let has_headers = files.iter().any(|file| !sources.contains(file));

@@ -16,11 +16,14 @@ mod targets;
 #[cfg(test)]
 pub mod tests;
 mod unit;
+mod versions;
 
 pub use origin::Origin;
+pub use outside::is_cpp;
 pub use patch::Patch;
 pub use root::Root;
 pub use unit::{CompiledSource, TranslationUnit};
+pub use versions::Files;
 
 use crate::system::memo::Memo;
 use crate::system::sandbox::Sandbox;
@@ -125,7 +128,7 @@ impl Project {
 
     /// The toolkit that the build uses, if its path tells.
     pub fn toolkit(&self) -> Option<PathBuf> {
-        self.compiles[0].toolkit().filter(|root| root.join("bin/ptxas").is_file())
+        self.compiles.first()?.toolkit().filter(|root| root.join("bin/ptxas").is_file())
     }
 
     /// The program, if it is made from one file.
@@ -213,10 +216,17 @@ impl Project {
 }
 
 /// In the sandbox. Without contents, the file is removed.
-fn replace_file(path: &Path, contents: Option<&[u8]>) -> Result<()> {
-    // The user's file may be read-only, and then so is the sandbox's.
-    let removal = if path.exists() { fs::remove_file(path) } else { Ok(()) };
-    removal
-        .and_then(|()| contents.map_or(Ok(()), |contents| fs::write(path, contents)))
-        .context("cannot patch the source in the sandbox")
+pub fn replace_file(path: &Path, contents: Option<&[u8]>) -> Result<()> {
+    let replace = || {
+        // The user's file may be read-only, and then so is the sandbox's.
+        let permissions = fs::metadata(path).ok().map(|own| own.permissions());
+        if permissions.is_some() {
+            fs::remove_file(path)?;
+        }
+        let Some(contents) = contents else { return Ok(()) };
+        fs::create_dir_all(path.with_file_name(""))?;
+        fs::write(path, contents)?;
+        permissions.map_or(Ok(()), |own| fs::set_permissions(path, own))
+    };
+    replace().context("cannot patch the source in the sandbox")
 }

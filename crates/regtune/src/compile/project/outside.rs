@@ -12,7 +12,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use walkdir::{DirEntry, WalkDir};
 
-const HEADERS: [&str; 7] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc"];
+pub(super) const HEADERS: [&str; 7] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc"];
+
+pub fn is_cpp(path: &Path) -> bool {
+    has_extension(path, &COMPILED) || has_extension(path, &HEADERS)
+}
 
 impl Project {
     /// The first place where such a file may use the kernel.
@@ -82,7 +86,7 @@ impl Project {
         self.source_files().iter().filter(|path| source.files.iter().all(|own| own.path != **path))
     }
 
-    fn source_files(&self) -> &[PathBuf] {
+    pub(super) fn source_files(&self) -> &[PathBuf] {
         self.source_files.get_or_init(|| {
             let is_users = |entry: &DirEntry| {
                 let name = entry.file_name().to_string_lossy();
@@ -92,11 +96,10 @@ impl Project {
             };
             let files =
                 WalkDir::new(self.tree()).sort_by_file_name().into_iter().filter_entry(is_users).flatten();
-            let is_source = |path: &PathBuf| has_extension(path, &COMPILED) || has_extension(path, &HEADERS);
             files
                 .filter(|entry| entry.file_type().is_file())
                 .map(DirEntry::into_path)
-                .filter(is_source)
+                .filter(|path| is_cpp(path))
                 .collect()
         })
     }

@@ -1,6 +1,7 @@
 //! One source file with all that it includes, compiled to PTX with and without edits.
 
-use super::compile::{Compile, Outcome};
+use super::compile::{Compile, Outcome, has_extension};
+use super::outside::HEADERS;
 use crate::system::memo::Memo;
 use crate::system::{process, sandbox};
 use anyhow::{Context, Result};
@@ -100,6 +101,19 @@ impl TranslationUnit {
             == kernels.iter().cloned().collect()
     }
 
+    pub(super) fn has_kernel(&self, symbol: &str) -> bool {
+        let name = stable_across_folders(symbol);
+        self.lined.entries().any(|entry| stable_across_folders(&entry.name) == name)
+    }
+
+    /// So that an edit may include a header which the file did not.
+    pub(super) fn with_neighbouring_headers(mut self) -> Self {
+        let folders: BTreeSet<PathBuf> = self.inputs.iter().map(|input| input.with_file_name("")).collect();
+        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten().map(|entry| entry.path());
+        self.inputs.extend(entries.filter(|path| has_extension(path, &HEADERS) && path.is_file()));
+        self
+    }
+
     /// Whether it has one declaration of a kernel with this name, and no definition.
     pub fn only_declares(&self, name: &str) -> bool {
         let declarations: usize = self.files.iter().map(|file| file.declarations(name).len()).sum();
@@ -191,9 +205,8 @@ impl TranslationUnit {
         // An edited file names such a header by its way from there.
         let place_whole_files = |input: &PathBuf| {
             let (copy, real) = (mirrored(input), input.canonicalize()?);
-            for (path, contents) in
-                edits.whole_files.iter().filter(|(path, _)| edits.changes(&real) || **path == real)
-            {
+            let is_edited = edits.changes(&real) || edits.whole_files.contains_key(&real);
+            for (path, contents) in edits.whole_files.iter().filter(|_| is_edited) {
                 let way = header::path_from(&real, path);
                 if way.iter().filter(|step| *step == "..").count() + 2 > input.components().count() {
                     // The file is reached through a link, and the way would lead out of the mirror.

@@ -13,12 +13,14 @@ mod recordings;
 mod reruns;
 mod results;
 mod targets;
+mod timeline;
 mod trials;
 
 pub use folder::Capture;
 pub use program::{Program, Runner};
 pub use reruns::{Observed, Rerun, add_launches};
 pub use targets::unit_of;
+pub use timeline::Timeline;
 
 use crate::device::selection::Selection;
 use crate::system::output;
@@ -26,7 +28,7 @@ use anyhow::{Context, Result};
 use profile::Ranked;
 use program::Purpose;
 use regtune_capture::records::{self, ProcessName};
-use regtune_core::measure::capture::{FORMAT_VERSION, Manifest};
+use regtune_core::measure::capture::{FORMAT_VERSION, Kernel, Manifest};
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -141,6 +143,24 @@ pub fn rank(runner: &mut Runner, selection: &Selection, processes: Processes) ->
 impl Ranking {
     pub fn first(&self) -> &Capture {
         &self.0[0].capture
+    }
+
+    /// Records the first launch of each shape, in place of a typical one.
+    pub fn at_first_launches(mut self) -> Self {
+        for wanted in self.0.iter_mut().flat_map(|own| &mut own.wanted) {
+            (wanted.target.skip, wanted.chosen.launch.launches_before) = (0, 0);
+        }
+        self
+    }
+
+    /// Records fewer kernels. The code of the others stays in the capture.
+    pub fn only(mut self, is_wanted: impl Fn(&Kernel) -> bool) -> Self {
+        for Planned { capture, wanted, .. } in &mut self.0 {
+            let kernels = &mut capture.manifest.kernels;
+            kernels.iter_mut().for_each(|kernel| kernel.hot &= is_wanted(kernel));
+            wanted.retain(|own| kernels[own.kernel].hot);
+        }
+        self
     }
 
     /// Runs the program again, and completes the captures.

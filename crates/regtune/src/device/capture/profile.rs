@@ -175,7 +175,11 @@ impl Reader {
                 Event::TimedName(name) => self.timed_names.push(name),
                 Event::Timing(timing) => self.tally(&timing)?,
                 Event::End(end) => self.process.end = Some(end),
-                Event::Recording(_) | Event::Miss(_) | Event::Arguments(_) | Event::Transfer(_) => {}
+                Event::Recording(_)
+                | Event::Miss(_)
+                | Event::Arguments(_)
+                | Event::Transfer(_)
+                | Event::Wait(_) => {}
             }
         }
         for (launch, _) in self.untimed.values() {

@@ -1,7 +1,7 @@
 //! Runs of the program that record no launch: for comparing builds, and for `--also`.
 
 use super::program::{Purpose, Runner};
-use super::{events, recordings};
+use super::{Timeline, events, recordings};
 use anyhow::Result;
 use regtune_capture::records::{Delay, Event};
 use regtune_core::measure::capture::{Arguments, Kernel, Manifest, ShapeUse};
@@ -17,6 +17,8 @@ pub struct Observed {
     pub results: Observation,
     /// None for a run that did not time them.
     pub kernels: Option<Vec<Kernel>>,
+    /// Empty for the runs of a capture.
+    pub timeline: Timeline,
 }
 
 /// The program, as it is built now. Tests script one.
@@ -27,11 +29,15 @@ pub trait Rerun {
 
 impl Rerun for Runner<'_> {
     fn rerun(&mut self, slowed: Option<&[Kernel]>) -> Result<Observed> {
-        let (_, run) =
+        let (folder, run) =
             self.time(slowed.map_or(Purpose::Proving, |kernels| Purpose::Slowed(delays(kernels))))?;
         let ranked = run.ranked(None);
         let kernels = Some(ranked.into_iter().map(|ranked| ranked.kernel).collect());
-        Ok(Observed { results: self.observations.pop().unwrap_or_default(), kernels })
+        Ok(Observed {
+            results: self.observations.pop().unwrap_or_default(),
+            kernels,
+            timeline: Timeline::read(&folder)?,
+        })
     }
 }
 
@@ -53,7 +59,10 @@ impl Runner<'_> {
     /// The runs so far, of which the first found these kernels.
     pub fn take_observed(&mut self, kernels: Vec<Kernel>) -> Vec<Observed> {
         let mut kernels = Some(kernels);
-        self.observations.drain(..).map(|results| Observed { results, kernels: kernels.take() }).collect()
+        self.observations
+            .drain(..)
+            .map(|results| Observed { results, kernels: kernels.take(), ..Observed::default() })
+            .collect()
     }
 
     /// Runs the program twice, as a capture does, to learn its launches and their arguments.

@@ -5,6 +5,7 @@ use super::{Gpu, Worker};
 use anyhow::{Result, bail};
 use regtune_core::measure::deviation::Rounding;
 use regtune_core::measure::racing::Stopwatch;
+use regtune_core::measure::statistics::median;
 use regtune_gpu::{Cache, Checks, Comparison, Error, LaunchChange, Mismatch};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
@@ -13,6 +14,9 @@ use std::sync::Arc;
 
 /// Each new process has its libraries at other random addresses.
 const TRIES_FOR_ADDRESSES: usize = 5;
+
+/// Samples that bring the clocks up and show which cache state is like the program's.
+const CALIBRATION_SAMPLES: usize = 5;
 
 pub struct Replayer<'g> {
     gpu: &'g dyn Gpu,
@@ -180,21 +184,57 @@ impl Bench<'_, '_> {
         }
         if self.loaded.insert(version) {
             let Entrant { cubin, launch, rounding } = &self.admitted[&version];
-            match self
+            let reply = self
                 .replayer
-                .ask(&Request::Verify { version, launch: *launch, rounding: *rounding }, cubin)?
-            {
-                Reply::Verified(Comparison::Matches { largest_error }) => {
-                    self.errors.insert(version, largest_error);
-                }
-                Reply::Verified(Comparison::Differs(mismatch)) => {
-                    drop(self.rejections.insert(version, Rejection::WrongOutput(mismatch)))
-                }
-                Reply::Failed(error) => drop(self.rejections.insert(version, Rejection::Failed(error))),
-                _ => bail!("the replay process answered out of turn"),
-            }
+                .ask(&Request::Verify { version, launch: *launch, rounding: *rounding }, cubin)?;
+            self.enter_verdict(version, reply)?;
         }
         Ok(!self.rejections.contains_key(&version))
+    }
+
+    fn enter_verdict(&mut self, version: Version, reply: Reply) -> Result<()> {
+        match reply {
+            Reply::Verified(Comparison::Matches { largest_error }) => {
+                self.errors.insert(version, largest_error);
+            }
+            Reply::Verified(Comparison::Differs(mismatch)) => {
+                drop(self.rejections.insert(version, Rejection::WrongOutput(mismatch)))
+            }
+            Reply::Failed(error) => drop(self.rejections.insert(version, Rejection::Failed(error))),
+            _ => bail!("the replay process answered out of turn"),
+        }
+        Ok(())
+    }
+
+    /// Verifies a version that has just run, on inputs that are perturbed anew. That catches one which
+    /// keeps a result for its next launch. It is for a perturbed launch, and the last use of the bench.
+    pub fn verify_on_new_data(&mut self, version: Version) -> Result<()> {
+        let (Some(perturbed), true) = (self.perturbed.clone(), self.load(version)?) else { return Ok(()) };
+        let request =
+            Request::VerifyOnNewData { version, perturbed, rounding: self.admitted[&version].rounding };
+        let reply = self.replayer.ask(&request, self.traced)?;
+        self.enter_verdict(version, reply)
+    }
+
+    /// Takes the `given` state of the cache, or that in which the original's time is closest to
+    /// the program's. Returns that time, or None if the original fails.
+    pub fn choose_cache(&mut self, given: Option<Cache>, program_nanoseconds: u64) -> Result<Option<f64>> {
+        let mut times = Vec::new();
+        for cache in given.map_or(vec![Cache::Warm, Cache::Cold], |cache| vec![cache]) {
+            self.cache = cache;
+            let samples: Option<Vec<f64>> =
+                (0..CALIBRATION_SAMPLES).map(|_| self.sample(Version::ORIGINAL)).collect::<Result<_>>()?;
+            let Some(samples) = samples else { return Ok(None) };
+            times.push((cache, median(&samples)));
+        }
+        let distance = |time: f64| (time - program_nanoseconds as f64 / 1e3).abs();
+        // Where the cache makes no difference the choice should not flip from run to run.
+        let (cache, microseconds) = match times[..] {
+            [warm, cold] if distance(cold.1) + 0.02 * warm.1 < distance(warm.1) => cold,
+            _ => times[0],
+        };
+        self.cache = cache;
+        Ok(Some(microseconds))
     }
 
     /// Verifies a version once more, which catches some that are wrong only now and then.

@@ -35,6 +35,8 @@ pub struct Launch {
 pub struct Perturbed {
     pub image_bytes: usize,
     pub constants: Vec<(String, u32)>,
+    /// Other bytes for the arguments at these places.
+    pub arguments: Vec<(usize, Vec<u8>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -51,6 +53,12 @@ pub enum Request {
     Verify {
         version: Version,
         launch: LaunchChange,
+        rounding: Option<Rounding>,
+    },
+    /// Carries what `Prepare` did. Perturbs the inputs once more, and verifies code that is still loaded.
+    VerifyOnNewData {
+        version: Version,
+        perturbed: Perturbed,
         rounding: Option<Rounding>,
     },
     Sample {

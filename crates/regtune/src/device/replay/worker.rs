@@ -67,6 +67,18 @@ fn answer<'a>(
             versions.insert(version, code);
             Ok(Reply::Verified(comparison))
         }
+        Request::VerifyOnNewData { version, perturbed, rounding } => {
+            let Prepared { versions, replay, checks } = prepared.as_ref().expect("Prepare comes first");
+            let Checks::Passed(oracle) = checks else {
+                unreachable!("only a launch that passed is verified")
+            };
+            replay.perturb(&Perturbation {
+                image: &code[..perturbed.image_bytes],
+                constants: &perturbed.constants,
+            })?;
+            replay.adopt_result(&versions[&Version::ORIGINAL])?;
+            replay.verify(&versions[&version], oracle, rounding).map(Reply::Verified)
+        }
         Request::Sample { version, cache } => {
             let Prepared { versions, replay, checks } = prepared.as_ref().expect("Prepare comes first");
             replay
@@ -89,10 +101,14 @@ fn prepare<'a>(
     let kernel = &capture.manifest.kernels[kernel];
     let recording = &kernel.recordings[recording];
     let memory = capture.memory(recording).map_err(unreadable)?;
+    let mut recording = recording.clone();
+    for (index, bytes) in perturbed.iter().flat_map(|own| &own.arguments) {
+        recording.arguments[*index] = bytes.clone();
+    }
     let mut replay = Replay::new(
         gpu,
         &kernel.name,
-        recording.clone(),
+        recording,
         &memory,
         Some(traced).filter(|code| !code.is_empty()),
         perturbed.as_ref().map(|own| Perturbation { image, constants: &own.constants }),

@@ -3,21 +3,16 @@
 use super::variants::{State, Variants};
 use crate::compile::variants::Variant;
 use crate::device::gpu_turn::{self, Turn};
-use crate::device::replay::{Bench, Entrant, Launch, Perturbed, Preparation, Rejection, Replayer, Version};
+use crate::device::replay::{Bench, Entrant, Perturbed, Preparation, Rejection, Replayer, Version};
 use crate::tune::report::{Measured, Verdict, Verification};
-use regtune_core::code::ptx::Facts;
 use regtune_core::measure::capture::Recording;
 use regtune_core::measure::deviation::Rounding;
-use regtune_core::measure::racing::{self, Duel, Race, Stopwatch};
-use regtune_core::measure::statistics::median;
+use regtune_core::measure::racing::{self, Duel, Race};
 use regtune_core::tuning::levers::{Registers, SharedSpilling};
 use regtune_core::tuning::search::{Experiments, Results};
 use regtune_core::tuning::{Fidelity, Plan, Settings};
-use regtune_gpu::{Cache, Checks, Error, LaunchChange};
+use regtune_gpu::{Checks, Error, LaunchChange};
 use std::collections::BTreeSet;
-
-/// Samples that bring the clocks up and show which cache state is like the program's.
-const CALIBRATION_SAMPLES: usize = 5;
 
 /// Why a kernel gets no suggestion.
 pub enum Halt {
@@ -59,7 +54,7 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
     ) -> Step<Self> {
         let _turn = gpu_turn::take(variants.target.device)?;
         let recording = &variants.as_is.instance.kernel.recordings[index];
-        let bench = match replayer.prepare(launch(variants, index), None, traced)? {
+        let bench = match replayer.prepare(variants.as_is.instance.launch(index), None, traced)? {
             Preparation::Ready(bench) => *bench,
             Preparation::Failed(error) => {
                 return Err(Halt::Verdict(Verdict::Skipped, failed_replay(&error, recording)));
@@ -98,7 +93,9 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
         code: &'b [u8],
     ) -> Step<Option<Self>> {
         let _turn = gpu_turn::take(variants.target.device)?;
-        let Preparation::Ready(bench) = replayer.prepare(launch(variants, 0), Some(perturbed), code)? else {
+        let Preparation::Ready(bench) =
+            replayer.prepare(variants.as_is.instance.launch(0), Some(perturbed), code)?
+        else {
             return Ok(None);
         };
         let recording = &variants.as_is.instance.kernel.recordings[0];
@@ -117,27 +114,9 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
     }
 
     fn calibrate(&mut self) -> Step<()> {
-        let mut times = Vec::new();
-        for cache in self
-            .variants
-            .target
-            .tuner
-            .options
-            .cache
-            .map_or(vec![Cache::Warm, Cache::Cold], |cache| vec![cache])
-        {
-            self.bench.cache = cache;
-            let samples: Option<Vec<f64>> = (0..CALIBRATION_SAMPLES)
-                .map(|_| self.bench.sample(Version::ORIGINAL))
-                .collect::<anyhow::Result<_>>()?;
-            times.push((cache, median(&samples.ok_or_else(|| self.lost(Version::ORIGINAL))?)));
-        }
-        let distance = |time: f64| (time - self.recording.nanoseconds as f64 / 1e3).abs();
-        // Where the cache makes no difference the choice should not flip from run to run.
-        (self.bench.cache, self.microseconds) = match times[..] {
-            [warm, cold] if distance(cold.1) + 0.02 * warm.1 < distance(warm.1) => cold,
-            _ => times[0],
-        };
+        let time =
+            self.bench.choose_cache(self.variants.target.tuner.options.cache, self.recording.nanoseconds)?;
+        self.microseconds = time.ok_or_else(|| self.lost(Version::ORIGINAL))?;
         Ok(())
     }
 
@@ -329,16 +308,6 @@ impl Experiments for Testbed<'_, '_, '_> {
 
     fn price(&self, settings: &Settings) -> f64 {
         self.variants.target.price(settings)
-    }
-}
-
-fn launch(variants: &Variants, recording: usize) -> Launch {
-    let instance = variants.as_is.instance;
-    Launch {
-        kernel: instance.index,
-        recording,
-        stores_doubles: Facts::of(&instance.unit.ptx, instance.entry()).stores_64_bits(),
-        has_textures: !instance.kernel.recordings[recording].textures.is_empty(),
     }
 }
 

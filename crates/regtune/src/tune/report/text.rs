@@ -294,11 +294,11 @@ fn variant_table(kernel: &KernelReport) -> String {
     )
 }
 
-fn speedup(Speedup { estimate, interval: [low, high] }: Speedup) -> String {
+pub fn speedup(Speedup { estimate, interval: [low, high] }: Speedup) -> String {
     format!("{estimate:.2}x ({low:.2}-{high:.2})")
 }
 
-fn time(microseconds: f64) -> String {
+pub fn time(microseconds: f64) -> String {
     match microseconds {
         ..99.95 => format!("{microseconds:.1} µs"),
         ..9999.5 => format!("{microseconds:.0} µs"),

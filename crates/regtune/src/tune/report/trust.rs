@@ -23,16 +23,21 @@ pub struct Comparison {
 
 impl Comparison {
     /// Words alone, such as "done", say nothing of the results. Nor do a few numbers beside others that vary.
-    fn has_no_data(&self) -> bool {
+    pub fn has_no_data(&self) -> bool {
         let Coverage { copies, files, lines_with_numbers, varying, .. } = self.coverage;
         copies + files == 0 && (lines_with_numbers == 0 || varying > 0)
     }
 
     pub fn sentences(&self) -> String {
+        self.sentences_for("patched", true)
+    }
+
+    /// `other` is the word for the program that is not the original.
+    pub fn sentences_for(&self, other: &str, has_launches: bool) -> String {
         let Coverage { copies, lines, files, varying, .. } = self.coverage;
         let commands: Vec<String> = self.commands.iter().map(|command| format!("`{command}`")).collect();
         let mut compared = vec!["its exit status".to_owned()];
-        if self.is_exact {
+        if self.is_exact && has_launches {
             compared.push("its launches".into());
         }
         let copies_text = if copies == 1 { "1 copy".into() } else { format!("{copies} copies") };
@@ -44,7 +49,7 @@ impl Comparison {
         compared.extend(parts.into_iter().filter(|(number, _)| *number > 0).map(|(_, text)| text));
         let but = if self.is_exact { "times" } else { "times and rounding" };
         let mut text = format!(
-            "As {}, the patched program matches the original but for {but}: {}.",
+            "As {}, the {other} program matches the original but for {but}: {}.",
             commands.join(" and "),
             compared.join(", ")
         );

@@ -249,7 +249,12 @@ fn of_a_functors_instances_only_those_of_one_call_get_bounds_and_the_header_goes
         ),
     ];
     const SOURCE: &str = "int choose() { int chosen;\n#define CHOOSE\n#include \"force.h\"\nreturn chosen; }\n#undef CHOOSE\n#include \"force.h\"\nvoid both() { small({}); large({}); }\n";
-    let script = Script { source: SOURCE, files: FILES, unmeasured: Some("ForceILi1E"), ..with_ranges() };
+    let program = |source: &str, run: &mut Run| {
+        run.is_patched = run.kernels[0].name.contains("LaunchBounds");
+        script::speed_up(source, run)
+    };
+    let script =
+        Script { source: SOURCE, files: FILES, program, unmeasured: Some("ForceILi1E"), ..with_ranges() };
     let report = script.tune(&[&Registers]);
     assert_faster(&report.kernels[0], "__launch_bounds__(256, 4)");
     assert!(

@@ -264,6 +264,7 @@ impl Worker for ScriptedWorker {
                     _ => Reply::Verified(Comparison::Matches { largest_error: 0.0 }),
                 }
             }
+            Request::VerifyOnNewData { .. } => unreachable!("only `try` asks for it"),
             Request::Sample { version, .. } => match self.loaded[&version] {
                 Behaviour::Speedup(speedup) => Reply::Microseconds(100.0 / speedup),
                 Behaviour::LateFault => fault(),

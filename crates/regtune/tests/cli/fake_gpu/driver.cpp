@@ -144,6 +144,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     return kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
 }
+CUptiResult cuptiGetTimestamp(uint64_t *now) { return *now = 0, CUPTI_SUCCESS; }
 CUptiResult cuptiActivityFlushAll(uint32_t) {
     uint8_t *buffer;
     size_t size, most, filled = records.size() * sizeof(KernelRecord);

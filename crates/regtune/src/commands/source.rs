@@ -1,6 +1,6 @@
-//! Where `regtune tune` gets the source from, and where it builds and runs.
+//! Where `tune` and `try` get the source from, and where they build and run.
 
-use crate::compile::project::{Project, Root};
+use crate::compile::project::{Files, Project, Root, replace_file};
 use crate::sweep::with_architecture;
 use crate::system::output;
 use crate::system::sandbox::{Confinement, Guard, Limit, Places, Sandbox};
@@ -19,7 +19,7 @@ pub struct Flags {
     /// Take the nvcc commands from here [default: compile_commands.json in . or build]
     #[arg(long, value_name = "FILE", conflicts_with = "build")]
     compile_commands: Option<PathBuf>,
-    /// Flags for building FILE.cu
+    /// Flags for compiling a .cu file that no build is given for
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true, default_value = "-O2")]
     nvcc_flags: String,
     /// The folder whose files may be patched [default: the repository or project around this one]
@@ -37,6 +37,8 @@ enum Kind<'a> {
     OneFile(&'a Path),
     Build(&'a str),
     Database(PathBuf),
+    /// The `.cu` files that read these, with `--nvcc-flags`.
+    Readers(Option<&'a Files>),
 }
 
 /// The source, before anything is built.
@@ -45,6 +47,8 @@ pub struct Source<'a> {
     kind: Kind<'a>,
     root: Root,
     guard: Option<(Guard, Places)>,
+    /// What the first build has in place of the user's files.
+    replaced: Option<&'a Files>,
 }
 
 /// The project, unless its database was of no use; and the sandbox in which its program runs.
@@ -71,18 +75,50 @@ impl Flags {
             (None, Some(command)) => Some(Kind::Build(command)),
             (None, None) => self.compile_commands.clone().or_else(usual_database).map(Kind::Database),
         };
-        Ok(kind.map(|kind| Source { flags: self, kind, root, guard: None }))
+        Ok(kind.map(|kind| Source { flags: self, kind, root, guard: None, replaced: None }))
+    }
+
+    /// Without a build or a database, `--nvcc-flags` compile single files.
+    pub fn source_or_flags(&self) -> Result<Source<'_>> {
+        let root = Root::find(".".as_ref(), self.root.as_deref())?;
+        Ok(self.source(None)?.unwrap_or(Source {
+            flags: self,
+            kind: Kind::Readers(None),
+            root,
+            guard: None,
+            replaced: None,
+        }))
+    }
+
+    pub fn has_build(&self) -> bool {
+        self.build.is_some()
     }
 }
 
-impl Source<'_> {
+impl<'a> Source<'a> {
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    pub fn starting_from(self, files: &'a Files) -> Self {
+        Self { replaced: Some(files), ..self }
+    }
+
+    /// Names the files whose readers are wanted, where no build says what is compiled.
+    pub fn reading(mut self, files: &'a Files) -> Self {
+        if let Kind::Readers(own) = &mut self.kind {
+            *own = Some(files);
+        }
+        self
+    }
+
     /// Settles the confinement, which must be done while the process has one thread.
     pub fn confine(&mut self) -> Result<()> {
         let held = match self.kind {
             Kind::Build(_) => &self.root.folder,
             // Only its program runs in the sandbox.
             Kind::OneFile(_) => &self.root.working_folder,
-            Kind::Database(_) => return Ok(()),
+            Kind::Database(_) | Kind::Readers(_) => return Ok(()),
         };
         let places = Places::new(held.clone(), self.root.working_folder.clone(), &self.flags.allow_write)?;
         self.guard = Some((Guard::take(&places, self.flags.confine)?, places));
@@ -91,7 +127,11 @@ impl Source<'_> {
 
     /// `words` are the program and its arguments. With `is_needed`, a database must be of use.
     pub fn build(self, gpu: Arch, toolkit: &Toolkit, words: &[OsString], is_needed: bool) -> Result<Built> {
-        let Self { flags, kind, root, guard } = self;
+        let Self { flags, kind, root, guard, replaced } = self;
+        let nvcc_flags = || {
+            let given = shlex::split(&flags.nvcc_flags).context("--nvcc-flags has an open quote")?;
+            anyhow::Ok(with_architecture(&given, Some(gpu)))
+        };
         let sandbox = |words: &[OsString], limit| {
             let (guard, places) = guard.context("the confinement was not settled")?;
             Sandbox::new(guard, places, words, limit)
@@ -104,6 +144,9 @@ impl Source<'_> {
                         "--build has to work in a copy here, and {excess}. Run it in the project's own folder, or use --compile-commands"
                     ),
                 };
+                for (path, contents) in replaced.into_iter().flatten() {
+                    replace_file(&sandbox.counterpart(path), contents.as_deref())?;
+                }
                 let project = Project::from_build(root, sandbox.clone(), command, gpu)?;
                 Ok(Built { project: Some(project), sandbox: Some(sandbox) })
             }
@@ -113,10 +156,17 @@ impl Source<'_> {
                         "warning: the program runs among your files, because {excess} to copy"
                     ));
                 });
-                let given = shlex::split(&flags.nvcc_flags).context("--nvcc-flags has an open quote")?;
-                let flags = with_architecture(&given, Some(gpu));
-                let project = Project::from_file(root, toolkit.tool("nvcc")?, file, &flags, gpu)?;
+                let project = Project::from_file(root, toolkit.tool("nvcc")?, file, &nvcc_flags()?, gpu)?;
                 Ok(Built { project: Some(project), sandbox: sandbox.ok().map(Arc::new) })
+            }
+            Kind::Readers(files) => {
+                let project = Project::from_flags(
+                    root,
+                    toolkit.tool("nvcc")?,
+                    &nvcc_flags()?,
+                    files.unwrap_or(&Files::new()),
+                );
+                Ok(Built { project: Some(project), sandbox: None })
             }
             Kind::Database(path) => match Project::from_database(root, &path) {
                 Ok(project) => Ok(Built { project: Some(project), sandbox: None }),

@@ -1,9 +1,8 @@
 //! `regtune tune`.
 
-mod source;
-
 use super::Status;
 use super::capture::{Running, devices};
+use super::source::{self, Built, Source};
 use crate::compile::project::Project;
 use crate::device;
 use crate::device::capture::{Capture, Program, Runner};
@@ -22,7 +21,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use regtune_core::tuning::Lever;
 use regtune_core::tuning::levers::LEVERS;
 use regtune_gpu::Cache;
-use source::{Built, Source};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -129,7 +127,7 @@ fn lever() -> impl TypedValueParser<Value = &'static dyn Lever> {
     PossibleValuesParser::new(LEVERS.iter().map(|lever| lever.info().name)).map(named)
 }
 
-fn tolerance(text: &str) -> Result<f64, &'static str> {
+pub fn tolerance(text: &str) -> Result<f64, &'static str> {
     text.parse()
         .ok()
         .filter(|error| *error > 0.0 && *error < 1.0)
