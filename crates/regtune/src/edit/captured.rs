@@ -109,14 +109,12 @@ impl Judge<'_> {
             .map_err(|own| anyhow!("the source does not compile: {own}. {hint}"))?;
         let mut all = Vec::new();
         for reader in &readers {
-            let indices = Vec::from_iter(
-                (0..instances.len())
-                    .filter(|&index| reader.has_kernel(&capture.manifest.kernels[index].name)),
-            );
-            if indices.is_empty() {
-                continue;
-            }
-            let unit = &indices.iter().find_map(|&index| instances[index].as_ref().ok()).unwrap_or(any).unit;
+            let unit = &instances
+                .iter()
+                .flatten()
+                .find(|own| reader.has_kernel(&own.kernel.name))
+                .unwrap_or(any)
+                .unit;
             let module = |files, side: &str| {
                 self.project
                     .ptx_with(reader, files, &unit.ptx)?
@@ -125,6 +123,13 @@ impl Judge<'_> {
             let (before, after) =
                 rayon::join(|| module(&self.change.before, "without"), || module(&self.change.after, "with"));
             let (before, after) = (before?, after?);
+            // The files on disk may be the edited ones, which can lack a kernel of the capture.
+            let own: Vec<String> =
+                before.entries().map(|entry| names::stable_across_folders(&entry.name)).collect();
+            let is_own = |index: &usize| {
+                own.contains(&names::stable_across_folders(&capture.manifest.kernels[*index].name))
+            };
+            let indices = Vec::from_iter((0..instances.len()).filter(is_own));
             let compile = |index: usize| {
                 let symbol = &capture.manifest.kernels[index].name;
                 let build = |module: &Module| {
@@ -139,11 +144,12 @@ impl Judge<'_> {
                 let (old, new) = rayon::join(|| build(&before), || build(&after));
                 let original = instances[index].as_ref().map_err(String::clone);
                 let (old, after) = (old?, new?);
-                Ok(old.map(|before| Compiled { index, original, before, after }))
+                let before = old.ok_or_else(|| {
+                    anyhow!("{} has another symbol in the capture. {NEEDS_PROGRAM}", names::short(symbol))
+                })?;
+                Ok(Compiled { index, original, before, after })
             };
-            all.extend(
-                indices.into_par_iter().map(compile).collect::<Result<Vec<_>>>()?.into_iter().flatten(),
-            );
+            all.extend(indices.into_par_iter().map(compile).collect::<Result<Vec<_>>>()?);
         }
         if all.is_empty() && self.change.after.keys().any(|path| is_cpp(path)) {
             bail!("no kernel of the capture is compiled from the edited files. {hint}");

@@ -36,8 +36,9 @@ fn lambdas_under_one_launcher_each_get_their_own_settings() {
         (Workspace::new(), build_command("--extended-lambda"), ["8388608", "100003"]);
     workspace.write("app.cu", SOURCE);
     let expected = outputs(&workspace, "true", &build, &sizes);
-    let arguments =
-        format!("tune --json --min-share 2 --budget 20s --build '{build}' --patch fast.patch -- ./app");
+    let arguments = format!(
+        "tune --json --min-share 2 --only shape,unroll --budget 10s --build '{build}' --patch fast.patch -- ./app"
+    );
     let report = workspace.regtune(&arguments).run().json();
     let [scale, gather, blend] =
         ["3 * in[i]", "(int row)", "(unsigned own)"].map(|words| kernel_at(&report, SOURCE, words));

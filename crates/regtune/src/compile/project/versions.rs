@@ -9,6 +9,7 @@ use regtune_core::code::ptx::Module;
 use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::Arch;
 use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
@@ -19,25 +20,24 @@ pub type Files = BTreeMap<PathBuf, Option<Vec<u8>>>;
 pub struct Reader(TranslationUnit);
 
 impl Project {
-    /// Without a build, these flags compile each `.cu` file that is one of `files` or names one.
+    /// Without a build, these flags compile each `.cu` file that is one of `files`, or names one through any headers.
     pub fn from_flags(root: Root, nvcc: PathBuf, flags: &[String], files: &Files) -> Self {
         let mut project = Self::new(root, Vec::new(), Builder::None);
-        let names: Vec<_> = files.keys().filter_map(|path| path.file_name()?.to_str()).collect();
-        let names_one = |path: &PathBuf| {
-            std::fs::read(path)
-                .is_ok_and(|text| names.iter().any(|name| String::from_utf8_lossy(&text).contains(name)))
-        };
-        let mut sources: BTreeSet<PathBuf> =
-            files.keys().filter(|path| has_extension(path, &["cu"]) && path.is_file()).cloned().collect();
-        if files.keys().any(|path| has_extension(path, &HEADERS)) {
-            sources.extend(
-                project
-                    .source_files()
-                    .iter()
-                    .filter(|path| has_extension(path, &["cu"]) && names_one(path))
-                    .cloned(),
-            );
+        let mut reached: BTreeSet<PathBuf> = files.keys().cloned().collect();
+        let mut unread = Vec::from_iter(reached.iter().filter(|path| has_extension(path, &HEADERS)).cloned());
+        while let Some(header) = unread.pop() {
+            let name = header.file_name().unwrap_or_default().to_string_lossy();
+            let names_it = |path: &&PathBuf| {
+                fs::read(path).is_ok_and(|text| String::from_utf8_lossy(&text).contains(&*name))
+            };
+            for path in project.source_files().iter().filter(names_it) {
+                if reached.insert(path.clone()) && has_extension(path, &HEADERS) {
+                    unread.push(path.clone());
+                }
+            }
         }
+        let sources =
+            Vec::from_iter(reached.iter().filter(|path| has_extension(path, &["cu"]) && path.is_file()));
         let arguments =
             [flags, &Vec::from_iter(sources.iter().map(|path| path.to_string_lossy().into_owned()))].concat();
         project.compiles = Compile::parse(nvcc, project.root.working_folder.clone(), &arguments);
