@@ -1,6 +1,6 @@
 //! Where `tune` and `try` get the source from, and where they build and run.
 
-use crate::compile::project::{Files, Project, Root, replace_file};
+use crate::compile::project::{Files, Project, Root};
 use crate::sweep::with_architecture;
 use crate::system::output;
 use crate::system::sandbox::{Confinement, Guard, Limit, Places, Sandbox};
@@ -145,7 +145,7 @@ impl<'a> Source<'a> {
                     ),
                 };
                 for (path, contents) in replaced.into_iter().flatten() {
-                    replace_file(&sandbox.counterpart(path), contents.as_deref())?;
+                    sandbox.replace_file(&sandbox.counterpart(path), contents.as_deref())?;
                 }
                 let project = Project::from_build(root, sandbox.clone(), command, gpu)?;
                 Ok(Built { project: Some(project), sandbox: Some(sandbox) })

@@ -5,8 +5,9 @@ use crate::compile::code::Unit;
 use crate::tools::ptxas::Ptxas;
 use anyhow::{Context, Result};
 use regtune_core::code::cubin::{self, Cubin};
-use regtune_core::code::ptx::Module;
-use std::collections::BTreeSet;
+use regtune_core::code::names::stable_across_folders;
+use regtune_core::code::ptx::{Facts, Module};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub struct Build {
@@ -18,6 +19,8 @@ pub struct Build {
     machine_code: Vec<u8>,
     /// Some of these go to a bank of constants, and leave the machine code as it is.
     float_literals: BTreeSet<String>,
+    /// What the variables that it uses start as, by their names.
+    tables: BTreeMap<String, String>,
 }
 
 impl Build {
@@ -50,7 +53,12 @@ impl Build {
             module.reachable(entry).into_iter().flat_map(|function| module.instructions(function));
         let operands =
             instructions.flat_map(|own| Vec::from_iter(own.operands().iter().map(|text| text.to_string())));
+        // A failed `assert` names the folder that the file was compiled in.
+        let is_message = |name: &str| name.starts_with("$str") || name.starts_with("__unnamed_");
+        let facts = Facts::of(module, entry);
+        let tables = facts.variables().filter(|own| !is_message(&own.name));
         Ok(Self {
+            tables: tables.map(|own| (stable_across_folders(&own.name), own.initial_value.clone())).collect(),
             resources: Resources {
                 registers: kernel.registers,
                 shared_bytes: kernel.shared_bytes,
@@ -67,7 +75,15 @@ impl Build {
     pub fn has_code_of(&self, other: &Self) -> bool {
         self.machine_code == other.machine_code
             && self.float_literals == other.float_literals
+            && self.tables.values().eq(other.tables.values())
             && self.resources == other.resources
+    }
+
+    /// A variable that starts with other values. A replay would give it the recorded ones.
+    pub fn changed_table(&self, other: &Self) -> Option<&str> {
+        let differs =
+            |(name, value): &(&String, &String)| other.tables.get(*name).is_some_and(|own| own != *value);
+        self.tables.iter().find(differs).map(|(name, _)| name.as_str())
     }
 
     pub fn has_parameters_of(&self, other: &Self) -> bool {

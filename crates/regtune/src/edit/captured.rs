@@ -76,9 +76,12 @@ impl Judge<'_> {
         for ((path, before), after) in self.change.before.iter().zip(self.change.after.values()) {
             let name = self.project.name_of(path);
             if !is_cpp(path) {
-                report
-                    .unchecked
-                    .push(format!("{} is no C++ source, so a replay shows nothing of it.", name.display()));
+                if path.extension().is_none_or(|own| own != "md" && own != "rst") {
+                    report.doubts.push(format!(
+                        "A replay shows nothing of the edit to {}. {NEEDS_PROGRAM}.",
+                        name.display()
+                    ));
+                }
                 continue;
             }
             let files = [before, after]
@@ -172,6 +175,13 @@ impl Judge<'_> {
                 .push(format!("The edit renames {name} or changes its parameters. {NEEDS_PROGRAM}."));
             return Ok(());
         };
+        if let Some(table) = edited.changed_table(&own.before) {
+            let table = names::demangle(table);
+            report.doubts.push(format!(
+                "The edit changes the values of {table}, which the capture holds. {NEEDS_PROGRAM}."
+            ));
+            return Ok(());
+        }
         let original = match &own.original {
             Ok(original) => *original,
             Err(reason) => {

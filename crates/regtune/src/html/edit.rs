@@ -12,7 +12,7 @@ pub fn page(report: &Report) -> Page {
     let rows = report.kernels.iter().map(|own| json!({ "name": &labels[&own.name], "cells": text::cells(own), "speedup": own.times.map(|own| own.speedup.estimate) }));
     Page {
         command: "try",
-        headline: text::headline(report),
+        headline: text::headline(report).replace("x (", "× ("),
         facts: vec![
             format!("Measured on {} ({})", report.device.name, report.device.arch),
             count(report.files.len(), "edited file"),

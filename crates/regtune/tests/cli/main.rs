@@ -1,6 +1,7 @@
 //! Tests of the command line that need no GPU.
 
 mod capture;
+mod edits;
 mod explain;
 mod fake_gpu;
 mod frameworks;

@@ -86,6 +86,8 @@ pub struct Variable {
     pub name: String,
     /// What it starts as, if that is a string.
     pub text: Option<String>,
+    /// All that stands after its `=`.
+    pub initial_value: String,
 }
 
 impl Module {

@@ -136,6 +136,7 @@ fn variable(item: &str) -> Option<Variable> {
     let codes = item.split(['{', '}']).nth(1).filter(|_| item.contains(".b8"));
     Some(Variable {
         name: found[2].into(),
+        initial_value: item.split_once('=').map_or("", |(_, value)| value.trim()).into(),
         text: codes.and_then(|codes| codes.split(',').map(character).collect()),
     })
 }

@@ -3,28 +3,69 @@
 use super::{Definition, SourceFile, Sources};
 use std::ops::Range;
 
+/// Words of declarations that run nothing on the host.
+const INERT: [&str; 8] =
+    ["constexpr", "__device__", "__constant__", "struct", "enum", "using", "typedef", "static_assert"];
+
 impl SourceFile {
     /// The place of the first change on the way to `after` that may reach the host. Functions that run
     /// only on the GPU may change freely, and new things may be declared outside functions.
     pub fn edit_of_host_code(&self, after: &Self, sources: &Sources) -> Option<String> {
-        let [old, new] = [self, after].map(|file| file.host_tokens(sources));
-        let mut old = old.into_iter().peekable();
-        for token in new {
-            let word = after.word(token);
-            if old.next_if(|&own| self.word(own).split_whitespace().eq(word.split_whitespace())).is_some() {
+        let [old, new] = [self, after].map(|file| file.host_items(sources));
+        let mut unmatched = old.iter().peekable();
+        for item in &new {
+            if unmatched.next_if(|own| self.pieces(own).eq(after.pieces(item))).is_some() {
                 continue;
             }
-            let is_redefinition =
-                |name: &str| after.macros().iter().any(|own| own.token == token && own.name == name);
-            let redefines = after.directive_name(token) == "undef"
-                || self.macros().iter().any(|own| is_redefinition(&own.name));
-            // Part of a declaration that is there already, as in `N = 2 * 8;`.
-            let is_in_old_statement = old.peek().is_some_and(|&own| !self.starts_item(own));
-            if redefines || is_in_old_statement && after.directive_name(token) != "pragma" {
-                return Some(after.place(token));
+            let is_known = |name: &str| {
+                let mut words = old.iter().flat_map(|own| self.pieces(own));
+                words
+                    .any(|word| word.split(|c: char| !c.is_alphanumeric() && c != '_').any(|own| own == name))
+            };
+            let rival = unmatched.peek().map_or(&[][..], |own| own.as_slice());
+            let is_rival_kept =
+                rival.is_empty() || new.iter().any(|own| self.pieces(rival).eq(after.pieces(own)));
+            if !is_rival_kept || !after.is_new_declaration(item, is_known) {
+                // The item may be a long function, so the place is where it parts from the old one.
+                let alike = item
+                    .iter()
+                    .zip(rival)
+                    .take_while(|(new, old)| after.word(**new) == self.word(**old))
+                    .count();
+                return Some(after.place(item[alike.min(item.len() - 1)]));
             }
         }
-        old.next().map(|token| self.place(token))
+        unmatched.next().map(|item| self.place(item[0]))
+    }
+
+    fn pieces(&self, item: &[usize]) -> impl Iterator<Item = &str> {
+        item.iter().flat_map(|&token| self.word(token).split_whitespace())
+    }
+
+    /// Whether the item only adds a name, which changes the meaning of nothing that the host had.
+    fn is_new_declaration(&self, item: &[usize], is_known: impl Fn(&str) -> bool) -> bool {
+        let (first, last) = (item[0], item[item.len() - 1]);
+        if let Some(own) = self.macros().iter().find(|own| own.token == first) {
+            let precedes_header = (first..self.tokens.len()).any(|at| self.directive_name(at) == "include");
+            return !is_known(&own.name) && !precedes_header;
+        }
+        if let Some(function) =
+            self.definitions().iter().find(|own| item.contains(&own.name) && own.body.end == last)
+        {
+            return !is_known(self.word(function.name));
+        }
+        let is_system_header = self.directive_name(first) == "include" && self.word(first).contains('<');
+        // Another variable may have a constructor, or an initial value that calls the host.
+        let is_inert =
+            item.iter().any(|&at| INERT.contains(&self.word(at))) && self.word(first + 1) != "namespace";
+        is_system_header || self.word(first) == ";" || is_inert && matches!(self.word(last), ";" | "}")
+    }
+
+    /// The declarations, functions and directives outside functions, without what only the GPU runs.
+    fn host_items(&self, sources: &Sources) -> Vec<Vec<usize>> {
+        let tokens = self.host_tokens(sources);
+        let items = tokens.chunk_by(|_, &next| !self.starts_item(next) && !self.is_lasting_directive(next));
+        items.map(Vec::from).collect()
     }
 
     /// Whether something may be declared before the token, outside any function or class.
@@ -46,6 +87,15 @@ impl SourceFile {
             functions.chain(lambdas.iter().filter(is_device_only).map(|own| own.body.clone())).collect();
         let mut is_kept = vec![true; self.tokens.len()];
         left_out.into_iter().flatten().for_each(|token| is_kept[token] = self.is_lasting_directive(token));
+        // The host fills in a kernel's default arguments.
+        for own in self
+            .definitions()
+            .iter()
+            .filter(|own| sources.may_expand_to(self, own.head.clone(), &["__global__"]))
+        {
+            let defaults = (own.head.start..own.parameter_list.end).skip_while(|&at| self.word(at) != "=");
+            defaults.for_each(|token| is_kept[token] = true);
+        }
         (0..self.tokens.len()).filter(|&token| is_kept[token]).collect()
     }
 
@@ -63,7 +113,8 @@ mod tests {
     fn only_device_code_and_new_declarations_are_no_edit_of_the_host() {
         let before = "#define BLOCK 256\n__constant__ float w[2] = {1, 2};\nconstexpr int N = 8;\n\
                       __host__ __device__ int both() { return 1; }\n__global__ void k(float *p) { p[0] = 1; }\n\
-                      void run(float *p) { k<<<N, BLOCK>>>(p); each([=] __device__(int i) { p[i] = 2; }); }\n";
+                      void run(float *p) { k<<<N, BLOCK>>>(p); each([=] __device__(int i) { p[i] = 2; }); }\n\
+                      int total; __global__ void other(float a = 1.f) {}\n#ifdef FAST\nint fast;\n#endif\n";
         let file = |text: &str| SourceFile::new("a.cu".into(), text.as_bytes());
         for (old, new, expected) in [
             ("p[0] = 1;", "p[0] = 1 + 0; /* same */", None),
@@ -74,6 +125,13 @@ mod tests {
             ),
             ("p[i] = 2;", "p[i] = 3;", None),
             ("constexpr int N", "#include <cmath>\nconstexpr int N", None),
+            ("constexpr int N", "constexpr int M = 2;\n#define WIDE 4\nconstexpr int N", None),
+            ("constexpr int N", "#define FAST\nconstexpr int N", Some(3)),
+            ("{ k<<<", "{\n#pragma omp parallel\nk<<<", Some(7)),
+            ("int total;", "void run(const float *p) {} int total;", Some(7)),
+            ("int total;", "int ran = both(); int total;", Some(7)),
+            ("int total;", "unsigned int total;", Some(7)),
+            ("a = 1.f", "a = 2.f", Some(7)),
             ("BLOCK 256", "BLOCK 128", Some(1)),
             ("{1, 2}", "{1, 3}", Some(2)),
             ("N = 8", "N = 2 * 8", Some(3)),

@@ -162,8 +162,19 @@ impl<'a> Sources<'a> {
 
     /// Whether only the GPU runs the function.
     pub fn is_device_only(&self, file: &SourceFile, function: &Definition) -> bool {
-        let has = |words: &[&str]| self.may_expand_to(file, function.head.clone(), words);
-        has(&["__device__", "__global__"]) && !has(&["__host__"])
+        file.words(function.head.clone()).any(|word| self.always_marks_device_code(word, DEEPEST_INCLUDE))
+            && !self.may_expand_to(file, function.head.clone(), &["__host__"])
+    }
+
+    /// Portable code defines such a macro, or even `__device__` itself, as nothing for the host's compiler.
+    fn always_marks_device_code(&self, word: &str, depth: usize) -> bool {
+        let marks = |own: &&Macro| {
+            own.text.words(own.body()).any(|word| self.always_marks_device_code(word, depth - 1))
+        };
+        match self.macros_named(word) {
+            [] => matches!(word, "__device__" | "__global__"),
+            definitions => depth > 0 && definitions.iter().all(marks),
+        }
     }
 
     /// Whether a call of `callee` may change a variable that it is given. One that is not known may.

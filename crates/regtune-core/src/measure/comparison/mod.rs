@@ -3,8 +3,10 @@
 
 mod lines;
 mod observation;
+mod rearranged;
 
 pub use observation::{Channel, Observation};
+pub use rearranged::take_rearranged;
 
 use observation::Value;
 use serde::{Deserialize, Serialize};

@@ -57,7 +57,7 @@ pub fn bounds_obstacle(kernel: &Kernel) -> Option<String> {
         return Some("its author's Kokkos::LaunchBounds would be lost".into());
     }
     let Some(closure) = kernel.closure() else {
-        return kernel.library().filter(|_| !is_kokkos).map(|library| needs_library_edited(library));
+        return kernel.library().filter(|_| !is_kokkos).map(needs_library_edited);
     };
     match &closure.launcher {
         Launcher::Library(library) => Some(needs_library_edited(library)),
@@ -65,9 +65,22 @@ pub fn bounds_obstacle(kernel: &Kernel) -> Option<String> {
         _ if kernel.launched_alike().any(|own| !kernel.measured.contains(&own.entry.name.as_str())) => {
             Some(templates::UNMEASURED.into())
         }
+        // Kokkos refuses a launch whose scratch memory leaves no room for the blocks that the bounds ask for.
+        Launcher::Kokkos(Ok(sites)) if may_have_scratch(kernel, sites) => {
+            Some("its shared memory may grow with the input, and then it could no longer be launched".into())
+        }
         Launcher::Kokkos(sites) => sites.as_ref().err().cloned(),
         Launcher::Own(launcher) => launcher.bounds_obstacle(kernel),
     }
+}
+
+fn may_have_scratch(kernel: &Kernel, sites: &[PolicySite]) -> bool {
+    let is_team =
+        kokkos::Dispatch::of(&kernel.entry().name).is_some_and(|own| own.policy == kokkos::PolicyKind::Teams);
+    let asks = |site: &PolicySite| site.file.has_word("set_scratch_size");
+    let uses = |ending: &&str| kernel.rules.switches.has_word_ending(ending);
+    let reduces_array = kernel.source.is_ok_and(|own| own.file.has_word("value_count"));
+    reduces_array || is_team && (sites.iter().any(asks) || ["_scratch", "_shmem"].iter().any(uses))
 }
 
 /// One call of a helper that an earlier patch put around a closure or a policy: `regtune::tiled<32, 8>(policy)`.

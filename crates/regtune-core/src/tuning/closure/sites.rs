@@ -32,8 +32,8 @@ pub struct PolicySite {
 pub enum BlockSource {
     /// Kokkos chooses it.
     Automatic,
-    /// The source has its numbers.
-    Constant,
+    /// The source has its numbers, which give at most this many threads.
+    Constant(u32),
     /// The source works it out, so another run may have any.
     Variable,
     /// The policy is made elsewhere.
@@ -129,7 +129,8 @@ impl PolicySite {
         let Some(mut arguments) = self.constructor_arguments() else { return BlockSource::Unseen };
         let is_automatic = |own: &Range<usize>| file.words(own.clone()).any(|word| word == "AUTO");
         let is_list = |own: &Range<usize>| file.word(own.start) == "{";
-        let is_number = |at: usize| matches!(file.tokens[at].kind, Kind::Number | Kind::Punctuation);
+        let number = |at: usize| file.word(at).parse::<u32>().ok().filter(|&own| own > 0);
+        let is_number = |at: usize| number(at).is_some() || matches!(file.word(at), "{" | "," | "}");
         let sizes = match (kind, &arguments[..]) {
             (PolicyKind::Teams, [_, team, ..]) if is_automatic(team) => arguments.split_off(2),
             (PolicyKind::Teams, [_, _, team, ..]) if is_automatic(team) => arguments.split_off(3),
@@ -146,7 +147,7 @@ impl PolicySite {
         } else if sizes.is_empty() || has_automatic_team {
             BlockSource::Automatic
         } else {
-            BlockSource::Constant
+            BlockSource::Constant(sizes.into_iter().flatten().filter_map(number).fold(1, u32::saturating_mul))
         }
     }
 
@@ -157,7 +158,9 @@ impl PolicySite {
             _ if is_retiled => Some(0),
             (BlockSource::Automatic, PolicyKind::Tiles(_)) => Some(LARGEST_DEFAULT_TILE),
             // Elsewhere Kokkos keeps within the bounds.
-            (BlockSource::Automatic | BlockSource::Constant, _) => Some(0),
+            (BlockSource::Automatic, _) => Some(0),
+            // The block of a reduction is a power of two.
+            (BlockSource::Constant(threads), _) => threads.checked_next_power_of_two(),
             (BlockSource::Variable | BlockSource::Unseen, _) => None,
         }
     }
@@ -236,7 +239,7 @@ mod tests {
             (declared, "regtune::bounded<90, 512, 1>(p)", tiles, Automatic),
             ("Cells p({0, 0}, {n, n}); p = other();", "p", tiles, Unseen),
             ("auto p = MDRangePolicy<Space, Rank<2>>(space, {0, 0}, {n, n});", "p", tiles, Automatic),
-            ("", "Kokkos::MDRangePolicy<Rank<2>, Tag>({0, 0}, {n, n}, {16, 4})", tiles, Constant),
+            ("", "Kokkos::MDRangePolicy<Rank<2>, Tag>({0, 0}, {n, n}, {16, 4})", tiles, Constant(64)),
             ("", "MDRangePolicy<Rank<2>>(lower, upper, tile)", tiles, Variable),
             ("using Cells = MDRangePolicy<Rank<2>>;", "Cells({0, 0}, {n, n}, {t, 4})", tiles, Variable),
             ("", "make_policy(n, m)", tiles, Unseen),
@@ -244,7 +247,7 @@ mod tests {
             ("", "TeamPolicy<>(n, Kokkos::AUTO, 8)", teams, Automatic),
             ("", "TeamPolicy<>(space, n, Kokkos::AUTO())", teams, Automatic),
             ("", "TeamPolicy<>(n, Kokkos::AUTO, lanes)", teams, Variable),
-            ("", "TeamPolicy<>(n, 16, 8)", teams, Constant),
+            ("", "TeamPolicy<>(n, 16, 8)", teams, Constant(128)),
             ("", "TeamPolicy<>(n, size)", teams, Variable),
         ] {
             let text = format!(

@@ -3,6 +3,7 @@
 //! Kokkos works out these launches on the host, so they are timed in the program and not in a replay.
 //! Every choice has at most 256 threads, which launch with any number of registers on any GPU.
 
+use crate::code::source::SourceFile;
 use crate::hardware::shape::Dim3;
 use crate::measure::capture::Language;
 use crate::tuning::closure::kokkos::{Dispatch, PolicyKind, Reduction};
@@ -148,12 +149,22 @@ fn policy_of<'a>(kernel: &Kernel<'a>) -> Result<(Dispatch, Vec<&'a PolicySite>),
 /// Whether another block changes how its results are rounded. The error says why it may do worse.
 fn reorders_sum(kernel: &Kernel) -> Result<bool, Hindrance> {
     let (dispatch, sites) = policy_of(kernel)?;
+    let (source, switches) = (kernel.source?, &kernel.rules.switches);
+    let reduces_in_team = dispatch.policy == PolicyKind::Teams && switches.reduces_in_team();
     for site in sites {
+        // What another instance reduces is not known, and a new block leaves no trace in its code.
+        let is_shared = |file: &SourceFile| source.shared_files.contains(&file.path);
+        let has_other_instances = is_shared(&site.file)
+            && site.file.has_word("template")
+            && (site.carrier.is_none() || is_shared(&source.file));
+        if has_other_instances && (dispatch.reduction.is_some() || reduces_in_team) {
+            return Err("it would also reorder the reductions of instances in other files".into());
+        }
         match (site.block_source(dispatch.policy), dispatch.policy) {
             (BlockSource::Variable, PolicyKind::Tiles(_)) => {
                 return Err(format!("the program chooses the tile of the policy at {}", site.place()).into());
             }
-            (BlockSource::Constant, PolicyKind::Teams) => {
+            (BlockSource::Constant(_), PolicyKind::Teams) => {
                 return Err(
                     format!("its code may rely on the team size of the policy at {}", site.place()).into()
                 );
@@ -164,12 +175,20 @@ fn reorders_sum(kernel: &Kernel) -> Result<bool, Hindrance> {
     if let Some(reason) = kernel.rules.switches.use_of_threads() {
         return Err(Hindrance(reason));
     }
-    let mut worst = Reduction::Orderless;
+    if dispatch.policy == PolicyKind::Teams
+        && ["team_shmem_size", "shmem_size"].iter().any(|own| source.file.has_word(own))
+    {
+        return Err("its scratch memory may grow with the team".into());
+    }
+    let has_own_reducer =
+        || source.files.iter().any(|file| file.definitions().iter().any(|own| file.word(own.name) == "join"));
+    let mut worst =
+        if reduces_in_team && has_own_reducer() { Reduction::Unknown } else { Reduction::Orderless };
     for instance in kernel.launched_alike() {
         let own = Dispatch::of(&instance.entry.name).filter(|own| own.policy == dispatch.policy);
         let own = own.ok_or("it also runs under another kind of policy")?;
         worst = worst.max(own.reduction.unwrap_or(Reduction::Orderless));
-        if dispatch.policy == PolicyKind::Teams && kernel.rules.switches.reduces_in_team() {
+        if reduces_in_team {
             worst = worst.max(if instance.computes_with_floats() {
                 Reduction::Rounds
             } else {

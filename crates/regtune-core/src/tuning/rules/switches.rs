@@ -265,7 +265,9 @@ impl Switches {
     /// Why a closure may notice which block its launcher gives it.
     pub fn use_of_threads(&self) -> Option<String> {
         let tells = |word: &str| {
-            SHAPE.contains(&word) || word == "asm" || COOPERATION.iter().any(|own| word.starts_with(own))
+            SHAPE.contains(&word)
+                || matches!(word, "asm" | "team_rank" | "team_size")
+                || COOPERATION.iter().any(|own| word.starts_with(own))
         };
         let (word, place) = self.all.iter().find(|(word, _)| tells(word))?;
         Some(format!("the `{word}` at {place} may depend on the block"))

@@ -16,6 +16,9 @@ use crate::tuning::{Hindrance, Kernel, KernelSource, Plan};
 use std::ops::Range;
 use std::path::Path;
 
+/// The member that keeps a functor's settings from the classes that derive from it.
+const OWNER: &str = "regtune_owner";
+
 #[derive(Clone, Copy)]
 pub enum Setting {
     Bounds {
@@ -142,6 +145,12 @@ fn carry(source: &KernelSource, setting: Setting, arguments: &str, plan: &mut Pl
         return Err("its class has other operators, which would get the setting too".into());
     }
     plan.helper_calls.push(Call::new(Helper::SettingsOf, source, file, start));
+    if !file.words(class.clone()).any(|word| word == OWNER) {
+        let name = class_name(file, class.start).ok_or("its class has no plain name")?;
+        plan.edit(
+            file.insert_lines(start, &format!("{}using {OWNER} = {name};", file.indent(start))).once(),
+        )?;
+    }
     let value = format!("regtune::{kind}<{arguments}>");
     plan.edit(match class.clone().find(|&at| file.word(at) == member) {
         Some(name) => file.replace(
@@ -150,6 +159,15 @@ fn carry(source: &KernelSource, setting: Setting, arguments: &str, plan: &mut Pl
         ),
         None => file.insert_lines(start, &format!("{}using {member} = {value};", file.indent(start))),
     })
+}
+
+fn class_name(file: &SourceFile, brace: usize) -> Option<&str> {
+    let head = (0..brace).rev().take_while(|&at| !matches!(file.word(at), ";" | "{" | "}"));
+    let is_name = |&at: &usize| {
+        matches!(file.word_before(at), "struct" | "class")
+            && matches!(file.word(at + 1), "{" | ":" | "<" | "final")
+    };
+    head.into_iter().find(is_name).map(|at| file.word(at))
 }
 
 /// The author's own bounds stay for every closure that has none.

@@ -18,6 +18,10 @@ use std::path::{Path, PathBuf};
 /// No author's launch bound is so large.
 const FIRST_MARK: u32 = 2000;
 
+/// The usual names of a folder that holds other people's code.
+const SHELVES: [&str; 9] =
+    ["third_party", "third-party", "thirdparty", "3rdparty", "external", "extern", "vendor", "deps", "_deps"];
+
 type Found<T> = std::result::Result<T, String>;
 
 impl Project {
@@ -98,14 +102,17 @@ impl Project {
                     .is_some_and(|name| name.to_string_lossy().to_lowercase().contains(&library))
             };
             let folders = self.folders_apart(unit, file);
-            folders.iter().copied().rfind(is_named).or(folders.first().copied()).map(PathBuf::from)
+            folders.iter().copied().rfind(is_named).or(folders.last().copied()).map(PathBuf::from)
         })
     }
 
-    /// A folder around the file that has a licence or a repository of its own.
+    /// A folder around the file that has a licence or a repository of its own, or lies where libraries are kept.
     fn vendored_folder(&self, unit: &TranslationUnit, file: &Path) -> Option<PathBuf> {
         let is_mark = |name: String| {
             ["LICEN", "COPYING"].iter().any(|own| name.to_uppercase().starts_with(own)) || name == ".git"
+        };
+        let is_shelf = |folder: &Path| {
+            SHELVES.iter().any(|own| folder.file_name().is_some_and(|name| name.eq_ignore_ascii_case(own)))
         };
         let is_marked = |folder: &&Path| {
             fs::read_dir(folder)
@@ -114,7 +121,11 @@ impl Project {
                 .flatten()
                 .any(|entry| is_mark(entry.file_name().to_string_lossy().into()))
         };
-        self.folders_apart(unit, file).into_iter().rfind(is_marked).map(PathBuf::from)
+        let folders = self.folders_apart(unit, file);
+        // The library is the folder on the shelf, or the shelf itself if the file lies right in it.
+        let on_shelf =
+            folders.iter().rposition(|own| is_shelf(own)).map(|index| folders[index.saturating_sub(1)]);
+        folders.into_iter().rfind(is_marked).or(on_shelf).map(PathBuf::from)
     }
 
     /// The folders around a file that do not hold the unit's source file too, from the innermost.

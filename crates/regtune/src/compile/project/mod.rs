@@ -28,12 +28,11 @@ pub use versions::Files;
 use crate::system::memo::Memo;
 use crate::system::sandbox::Sandbox;
 use crate::system::{output, process};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use build::Build;
 use compile::{Compile, LINE_INFO};
 use regtune_core::hardware::arch::Arch;
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
@@ -176,7 +175,10 @@ impl Project {
         match &self.builder {
             Builder::Command(build) => {
                 let files = patch.files();
-                files.iter().try_for_each(|file| replace_file(&file.path, Some(&file.new)))?;
+                if let Some(reason) = files.iter().find_map(|file| build.sandbox.why_real(&file.path)) {
+                    return Ok(Err(reason));
+                }
+                files.iter().try_for_each(|file| build.sandbox.replace_file(&file.path, Some(&file.new)))?;
                 let status = build.again()?;
                 let outcome = if status.success() {
                     Ok(work()?)
@@ -185,7 +187,7 @@ impl Project {
                 };
                 files
                     .iter()
-                    .try_for_each(|file| replace_file(&file.path, file.old.as_deref()))
+                    .try_for_each(|file| build.sandbox.replace_file(&file.path, file.old.as_deref()))
                     .map(|()| outcome)
             }
             Builder::OneFile { folder, name } => {
@@ -213,20 +215,4 @@ impl Project {
         };
         build.run_beside(command)
     }
-}
-
-/// In the sandbox. Without contents, the file is removed.
-pub fn replace_file(path: &Path, contents: Option<&[u8]>) -> Result<()> {
-    let replace = || {
-        // The user's file may be read-only, and then so is the sandbox's.
-        let permissions = fs::metadata(path).ok().map(|own| own.permissions());
-        if permissions.is_some() {
-            fs::remove_file(path)?;
-        }
-        let Some(contents) = contents else { return Ok(()) };
-        fs::create_dir_all(path.with_file_name(""))?;
-        fs::write(path, contents)?;
-        permissions.map_or(Ok(()), |own| fs::set_permissions(path, own))
-    };
-    replace().context("cannot patch the source in the sandbox")
 }

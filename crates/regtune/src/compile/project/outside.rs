@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use walkdir::{DirEntry, WalkDir};
 
-pub(super) const HEADERS: [&str; 7] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc"];
+pub(super) const HEADERS: [&str; 10] = ["cuh", "h", "hpp", "hh", "hxx", "inl", "inc", "ipp", "tpp", "tcc"];
 
 pub fn is_cpp(path: &Path) -> bool {
     has_extension(path, &COMPILED) || has_extension(path, &HEADERS)

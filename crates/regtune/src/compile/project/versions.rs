@@ -2,7 +2,7 @@
 
 use super::compile::{Compile, has_extension};
 use super::outside::HEADERS;
-use super::{Builder, CompiledSource, Project, Root, TranslationUnit, replace_file};
+use super::{Builder, CompiledSource, Project, Root, TranslationUnit};
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 use regtune_core::code::ptx::Module;
@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::time::SystemTime;
 
 /// The contents of some of the user's files, by their real paths. None for one that does not exist.
 pub type Files = BTreeMap<PathBuf, Option<Vec<u8>>>;
@@ -48,9 +49,18 @@ impl Project {
     pub fn rebuild_with(&self, files: &Files) -> Result<ExitStatus> {
         let Builder::Command(build) = &self.builder else { bail!("the edited program needs --build") };
         for (path, contents) in files {
-            replace_file(&build.sandbox.counterpart(path), contents.as_deref())?;
+            build.sandbox.replace_file(&build.sandbox.counterpart(path), contents.as_deref())?;
         }
         build.again()
+    }
+
+    /// When each word of a command was last written, if it names a file.
+    pub fn times_of_writing(&self, command: &[String]) -> Vec<Option<SystemTime>> {
+        let time = |word: &String| {
+            let file = fs::metadata(self.compilers_path(&self.root.working_folder.join(word))).ok()?;
+            file.modified().ok().filter(|_| file.is_file())
+        };
+        command.iter().map(time).collect()
     }
 
     /// The inner error is nvcc's, about the source as it is on disk.

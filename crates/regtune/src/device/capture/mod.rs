@@ -17,7 +17,7 @@ mod timeline;
 mod trials;
 
 pub use folder::Capture;
-pub use program::{Program, Runner};
+pub use program::{LateFailure, Program, Runner};
 pub use reruns::{Observed, Rerun, add_launches};
 pub use targets::unit_of;
 pub use timeline::Timeline;

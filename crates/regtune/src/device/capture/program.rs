@@ -295,7 +295,7 @@ impl<'a> Runner<'a> {
         if self.runs.len() > 2 {
             ensure!(
                 status.success() || status.code().is_some() && self.program.ignore_exit_status,
-                "it ended with {status}"
+                LateFailure(status)
             );
         }
         let hint =
@@ -313,6 +313,16 @@ impl<'a> Runner<'a> {
             status.code().unwrap_or_default()
         );
         Ok(())
+    }
+}
+
+/// The program itself failed, after runs in which it did not.
+#[derive(Debug)]
+pub struct LateFailure(ExitStatus);
+
+impl std::fmt::Display for LateFailure {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "it ended with {}", self.0)
     }
 }
 

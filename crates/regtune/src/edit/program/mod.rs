@@ -1,5 +1,6 @@
 //! Judges any edit by building and running the program on both sides of it.
 
+mod doubts;
 mod pairs;
 mod runs;
 
@@ -9,35 +10,31 @@ use super::Judge;
 use super::builds::Build;
 use super::replaying::{Difference, Outcome, Replay, Rival, Traces};
 use super::report::{Change, Report, TimedIn};
+use crate::compile::project::is_cpp;
 use crate::device::capture::Capture;
 use crate::device::replay::Replayer;
-use crate::system::output::{self, count};
+use crate::system::output;
 use crate::tune::instance::Instance;
 use anyhow::{Result, ensure};
 use pairs::Pair;
 use regtune_core::code::names;
 use regtune_core::measure::capture::{Kernel, Recording};
-use runs::Side;
-
-/// The share of the GPU time that the program's waits may stop covering. Less can be chance.
-const MOST_UNAWAITED: f64 = 0.25;
 
 impl Judge<'_> {
     /// The project is built without the edit.
     pub fn on_program(&self, commands: &mut Commands) -> Result<Report> {
         let mut report = Report::new(self, TimedIn::Program);
         let before = commands.run_original(self)?;
+        let written = || self.project.times_of_writing(&before.capture.manifest.command);
+        let written_before = written();
         if !self.change.after.is_empty() {
             output::note("building with the edit");
             let status = self.project.rebuild_with(&self.change.after)?;
             ensure!(status.success(), "the build with the edit failed with {status}");
         }
-        let (mut after, ranking) = match commands.run_edited(self)? {
-            Ok(ran) => ran,
-            Err(failure) => {
-                report.add_difference(None, None, failure);
-                return Ok(report.concluded());
-            }
+        let is_rebuilt = written() != written_before;
+        let Some((mut after, ranking)) = commands.run_edited(self, &mut report)? else {
+            return Ok(report.concluded());
         };
         let mut pairs = pairs::of(self, &before, &after)?;
         let is_rounded = commands.compare(self, &before, &after, &pairs, &mut report);
@@ -50,9 +47,12 @@ impl Judge<'_> {
 
         self.replay_all(&before.capture, &after.capture, &mut pairs, &mut report)?;
         report.gpu_time = pairs::times(&before, &after, |_| true, |_| true);
-        note_dropped_work(&pairs, &mut report);
-        note_unawaited_work(&before, &after, &mut report);
-        note_weak_evidence(&pairs, is_rounded, &mut report);
+        if self.change.after.keys().any(|path| is_cpp(path)) {
+            doubts::note_unseen_edit(&pairs, is_rebuilt, &mut report);
+        }
+        doubts::note_dropped_work(&pairs, &mut report);
+        doubts::note_unawaited_work(&before, &after, &mut report);
+        doubts::note_weak_evidence(&pairs, is_rounded, &mut report);
         pairs.sort_by_key(|own| std::cmp::Reverse(own.nanoseconds));
         report.kernels = pairs.into_iter().map(|own| own.row).collect();
         Ok(report.concluded())
@@ -89,6 +89,7 @@ impl Judge<'_> {
                     Some(own)
                 }
                 Some(Outcome::DiffersAsRecorded(own)) => {
+                    pair.differs_by_itself = true;
                     report.unchecked.push(format!(
                         "{name}: by itself it {}, so only the whole program checks it.",
                         own.account
@@ -137,6 +138,9 @@ impl Judge<'_> {
         let (recorded, relaunched) = (&original.kernel.recordings[0], &successor.kernel.recordings[0]);
         if !new_build.has_parameters_of(old_build) {
             return unchecked("its parameters have changed");
+        }
+        if new_build.changed_table(old_build).is_some() {
+            return unchecked("a variable that it uses starts with other values");
         }
         if numbers(recorded, old_build) != numbers(relaunched, old_build) {
             return unchecked("it is given other arguments");
@@ -204,58 +208,4 @@ fn new_output(before: &Capture, kernel: &Kernel) -> Option<Difference> {
         account: format!("is the first to leave values that the original does not, in {buffer}"),
         buffer: Some(buffer),
     })
-}
-
-/// A program that repeats its work on the same data still gives the right results if it stops doing so.
-fn note_dropped_work(pairs: &[Pair], report: &mut Report) {
-    let launches =
-        |pair: &Pair| [pair.row.before, pair.row.after].map(|side| side.map_or(0, |own| own.launches));
-    let does_as_before = |pair: &Pair| {
-        pair.row.replayed
-            || matches!(pair.row.change, Change::Unchanged | Change::Gone)
-            || pair.has_same_code()
-    };
-    if !pairs.iter().all(|pair| does_as_before(pair) && launches(pair)[1] <= launches(pair)[0]) {
-        return;
-    }
-    let threads = |side: Option<super::report::Side>| {
-        side.map_or(0, |own| own.launches * own.shape.grid.volume() * own.shape.block.volume())
-    };
-    let does_less = |pair: &&Pair| {
-        launches(pair)[1] < launches(pair)[0]
-            && (pair.row.replayed || threads(pair.row.after) < threads(pair.row.before))
-    };
-    if let Some(pair) = pairs.iter().find(does_less) {
-        let [old, new] = launches(pair);
-        report.doubts.push(format!(
-            "{} now gets {} in place of {old}, and no kernel takes over the rest. That holds only while the inputs repeat, or if nothing needs the result.",
-            names::short(&pair.row.name),
-            count(new as usize, "launch")
-        ));
-    }
-}
-
-fn note_unawaited_work(before: &Side, after: &Side, report: &mut Report) {
-    let most_before = before.timelines().map(|own| own.unawaited_share).fold(0.0, f64::max);
-    let least_after = after.timelines().map(|own| own.unawaited_share).fold(1.0, f64::min);
-    if least_after - most_before > MOST_UNAWAITED {
-        report.doubts.push(format!(
-            "{:.0}% of the GPU time is now in kernels that still run when the program's next wait returns, as on a stream that it does not wait for. Its own timers miss them, and it may read their results too early.",
-            100.0 * least_after
-        ));
-    }
-}
-
-/// A kernel that no replay has checked rests on what the whole program shows.
-fn note_weak_evidence(pairs: &[Pair], is_rounded: bool, report: &mut Report) {
-    let Some(comparison) = report.comparison.as_ref().filter(|own| own.check.is_none()) else { return };
-    let is_unproved =
-        |pair: &&Pair| !pair.row.replayed && !matches!(pair.row.change, Change::Unchanged | Change::Gone);
-    let unproved = pairs.iter().find(is_unproved).map(|pair| names::short(&pair.row.name));
-    let is_edit_of_host = pairs.iter().all(|pair| !pair.row.replayed) && !report.files.is_empty();
-    if comparison.has_no_data() && (unproved.is_some() || is_edit_of_host) {
-        report.doubts.push("No data of the program is steady enough to compare, and no replay covers the edit. Fix its seed, let it put out its results, or give --check.".into());
-    } else if let Some(name) = unproved.filter(|_| is_rounded) {
-        report.doubts.push(format!("Of a large copy to the host only a sample can be held to --tolerance, and no replay covers {name}. Give --check a test of the results."));
-    }
 }

@@ -8,7 +8,7 @@ use crate::device::capture::{Capture, unit_of};
 use anyhow::Result;
 use rayon::prelude::*;
 use regtune_core::code::names::{stable_across_folders, without_settings};
-use regtune_core::measure::capture::{Kernel, Shape};
+use regtune_core::measure::capture::{Buffer, Kernel, Shape};
 use regtune_core::measure::statistics::{Speedup, median};
 use std::collections::BTreeSet;
 
@@ -18,6 +18,8 @@ pub struct Pair {
     pub after: Option<usize>,
     pub builds: [Option<Build>; 2],
     pub has_float_atomics: bool,
+    /// On the original's launch it leaves other values, which is right if it has got another job.
+    pub differs_by_itself: bool,
     /// The larger of its two times.
     pub nanoseconds: u64,
     pub row: KernelChange,
@@ -125,6 +127,7 @@ fn pair(sides: [Option<Seen>; 2], before: &Side, after: &Side) -> Pair {
         before: sides[0].as_ref().map(|own| own.index),
         after: sides[1].as_ref().map(|own| own.index),
         has_float_atomics: sides.iter().flatten().any(|own| own.has_float_atomics),
+        differs_by_itself: false,
         nanoseconds: sides.iter().flatten().map(|own| own.kernel.total_nanoseconds()).max().unwrap_or(0),
         builds: sides.map(|own| own?.build),
         row,
@@ -173,15 +176,12 @@ impl Pair {
     pub fn has_same_inputs(&self, before: &Capture, after: &Capture) -> bool {
         let inputs = |capture: &Capture, index: Option<usize>| {
             let recording = capture.manifest.kernels[index?].recordings.first()?;
-            let digests = |argument| {
-                Some(Vec::from_iter(
-                    recording.buffers[recording.buffer_of_argument(argument)?]
-                        .before
-                        .iter()
-                        .map(|chunk| chunk.digest),
-                ))
-            };
-            Some(Vec::from_iter((0..recording.arguments.len()).map(digests)))
+            let digests = |buffer: &Buffer| Vec::from_iter(buffer.before.iter().map(|chunk| chunk.digest));
+            let of_argument = |index| Some(digests(&recording.buffers[recording.buffer_of_argument(index)?]));
+            let of_variable =
+                |own: &Buffer| Some((stable_across_folders(own.variable.as_ref()?), digests(own)));
+            let variables = BTreeSet::from_iter(recording.buffers.iter().filter_map(of_variable));
+            Some((Vec::from_iter((0..recording.arguments.len()).map(of_argument)), variables))
         };
         let takes_struct =
             self.builds.iter().flatten().any(|own| own.parameter_types.iter().any(|kind| kind == "b8"));

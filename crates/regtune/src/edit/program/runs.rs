@@ -3,7 +3,9 @@
 use super::super::Judge;
 use super::super::report::Report;
 use super::pairs::Pair;
-use crate::device::capture::{self, Capture, Observed, Processes, Ranking, Rerun, Runner, Timeline};
+use crate::device::capture::{
+    self, Capture, LateFailure, Observed, Processes, Ranking, Rerun, Runner, Timeline,
+};
 use crate::device::gpu_turn;
 use crate::device::selection::Selection;
 use crate::system::{output, process};
@@ -71,8 +73,12 @@ impl Commands<'_> {
         Ok(side)
     }
 
-    /// Its capture has no recordings yet. The inner error says how the edited program fails.
-    pub(super) fn run_edited(&mut self, judge: &Judge) -> Result<Result<(Side, Ranking), String>> {
+    /// Its capture has no recordings yet. If there is none, the report says why.
+    pub(super) fn run_edited(
+        &mut self,
+        judge: &Judge,
+        report: &mut Report,
+    ) -> Result<Option<(Side, Ranking)>> {
         let mut run = || {
             // A run that ranks would wait for ever for a program that hangs.
             let first = self.runner.rerun(None)?;
@@ -81,12 +87,17 @@ impl Commands<'_> {
         };
         let ran = run();
         process::stop_if_interrupted()?;
-        if let (Ok(_), Some(check)) = (&ran, &self.check)
-            && !passes(judge, check)?
-        {
-            return Ok(Err(format!("The edited build fails `{check}`")));
+        match (ran, &self.check) {
+            (Ok(_), Some(check)) if !passes(judge, check)? => {
+                report.add_difference(None, None, format!("The edited build fails `{check}`"))
+            }
+            (Ok(ran), _) => return Ok(Some(ran)),
+            (Err(error), _) if error.is::<LateFailure>() => {
+                report.add_difference(None, None, format!("The edited program fails: {error:#}"))
+            }
+            (Err(error), _) => report.doubts.push(format!("The edited program could not be run: {error:#}.")),
         }
-        Ok(ran.map_err(|error| format!("The edited program does not run as the original does: {error:#}")))
+        Ok(None)
     }
 
     fn rank(&mut self, side: &str) -> Result<Ranking> {
@@ -130,10 +141,26 @@ impl Commands<'_> {
         let others = self.others.iter().map(|(text, _)| text.clone());
         let commands: Vec<String> =
             [command_line(&before.capture.manifest.command)].into_iter().chain(others).collect();
+        let mut all = Vec::new();
+        for (old, new) in before.compared.iter().zip(&after.compared) {
+            let [mut old, mut new] =
+                [old, new].map(|runs| Vec::from_iter(runs.iter().map(|run| run.results.clone())));
+            if let Some(account) = comparison::take_rearranged(&mut old, &mut new) {
+                match self.check {
+                    Some(_) => report
+                        .unchecked
+                        .push(format!("The edited program {account}, so that was not compared.")),
+                    None => report.doubts.push(format!(
+                        "The edited program {account}. If that is meant, give --check a test of the results."
+                    )),
+                }
+            }
+            all.push([old, new]);
+        }
         let compare = |strictness| {
             let mut coverage = Coverage::default();
-            for (index, (old, new)) in before.compared.iter().zip(&after.compared).enumerate() {
-                let [old, new] = [old, new].map(|runs| Vec::from_iter(runs.iter().map(|run| &run.results)));
+            for (index, sides) in all.iter().enumerate() {
+                let [old, new] = sides.each_ref().map(Vec::from_iter);
                 let which = if index == 0 { "The".into() } else { format!("In `{}`, the", commands[index]) };
                 coverage.add(
                     comparison::compare(&old, &new, strictness)

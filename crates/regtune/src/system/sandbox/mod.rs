@@ -153,6 +153,42 @@ impl Sandbox {
         !is_ours && !self.places.writable.iter().any(|folder| path.starts_with(folder))
     }
 
+    /// Why a write to this path of the sandbox would change one of the user's own files.
+    pub fn why_real(&self, path: &Path) -> Option<String> {
+        let folder = path.ancestors().skip(1).find_map(|own| own.canonicalize().ok()).unwrap_or_default();
+        let name = self.original(path);
+        if self.places.writable.iter().any(|own| folder.starts_with(own) || name.starts_with(own)) {
+            return Some(format!(
+                "{} would really be changed, because --allow-write names its folder",
+                name.display()
+            ));
+        }
+        // A copy has links to what it does not hold.
+        let is_in_copy = self.scratch.path().canonicalize().is_ok_and(|own| folder.starts_with(own));
+        (self.copy.is_some() && !is_in_copy).then(|| {
+            format!("{} is not in {}, so it would really be changed", name.display(), self.description())
+        })
+    }
+
+    /// Takes a path of the sandbox. Without contents, the file is removed.
+    pub fn replace_file(&self, path: &Path, contents: Option<&[u8]>) -> Result<()> {
+        if let Some(reason) = self.why_real(path) {
+            bail!(reason);
+        }
+        let replace = || {
+            // The user's file may be read-only, and then so is the sandbox's.
+            let permissions = fs::metadata(path).ok().map(|own| own.permissions());
+            if fs::symlink_metadata(path).is_ok() {
+                fs::remove_file(path)?;
+            }
+            let Some(contents) = contents else { return Ok(()) };
+            fs::create_dir_all(path.with_file_name(""))?;
+            fs::write(path, contents)?;
+            permissions.map_or(Ok(()), |own| fs::set_permissions(path, own))
+        };
+        replace().context("cannot patch the source in the sandbox")
+    }
+
     /// Whether a write to this file, whose path has no links, changes one of the user's files against their will.
     pub fn is_exposed(&self, file: &Path) -> bool {
         let is_ours = self.scratch.path().canonicalize().is_ok_and(|scratch| file.starts_with(scratch));

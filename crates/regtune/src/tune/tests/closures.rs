@@ -104,6 +104,14 @@ fn closures_under_one_launcher_get_different_settings_and_the_others_none() {
             "using regtune_block = regtune::Block<64>;",
         ],
     );
+    let heir = "struct Heir : Clear {};\nstatic_assert(regtune::settings_of<Heir>::block::x == 0);\n\
+                static_assert(regtune::settings_of<const Clear &>::block::x == 64);\n";
+    Folder::with(&[
+        ("app.cu", OWN_LAUNCHER.as_bytes()),
+        ("p", patch(&report).as_bytes()),
+        ("heir", heir.as_bytes()),
+    ])
+    .run("patch -sp1 < p && cat heir >> app.cu && nvcc --extended-lambda -arch=sm_90 -ptx app.cu");
     assert_eq!(added(&report).iter().filter(|line| line.contains("regroup_for")).count(), 1);
 }
 
@@ -300,22 +308,54 @@ fn without_the_source_a_kokkos_kernel_gets_a_line_for_its_policy() {
 
 #[test]
 fn a_library_that_the_project_holds_a_copy_of_is_not_edited() {
-    const FILES: &[(&str, &str)] = &[
-        ("third/loops/LICENSE", ""),
-        (
-            "third/loops/loops.h",
-            "template <class F> __global__ void run(F f) { f(blockIdx.x * blockDim.x + threadIdx.x); }\n",
-        ),
-    ];
+    const LAUNCHER: &str =
+        "template <class F> __global__ void run(F f) { f(blockIdx.x * blockDim.x + threadIdx.x); }\n";
+    const LICENSED: &[(&str, &str)] = &[("lib/loops/LICENSE", ""), ("lib/loops/loops.h", LAUNCHER)];
+    const SHELVED: &[(&str, &str)] = &[("third_party/loops/src/loops.h", LAUNCHER)];
     const SOURCE: &str = concat!(
-        "#include \"third/loops/loops.h\"\nvoid go(float *out, const float *in, int n) { run<<<1, 256>>>([=] __device__(int i) { ",
+        "#include \"loops.h\"\nvoid go(float *out, const float *in, int n) { run<<<1, 256>>>([=] __device__(int i) { ",
         crowded!(),
         " }); }\n"
     );
     let gpu = |seen: &Seen| Speedup(if seen.bounds.min_blocks > Some(1) { 2.0 } else { 1.0 });
-    let report = Script { files: FILES, after_build: "--extended-lambda", ..Script::new(SOURCE, gpu) }
-        .tune(&[&Registers, &Shape]);
+    for (files, after_build) in
+        [(LICENSED, "--extended-lambda -Ilib/loops"), (SHELVED, "--extended-lambda -Ithird_party/loops/src")]
+    {
+        let report = Script { files, after_build, ..Script::new(SOURCE, gpu) }.tune(&[&Registers, &Shape]);
+        assert_unpatched(&report, Verdict::Keep, "");
+        let reasons = Vec::from_iter(report.kernels[0].advice.iter().map(|own| &own.reason));
+        assert_eq!(reasons, ["only an edit to loops itself could give it that"]);
+    }
+}
+
+#[test]
+fn a_reduction_in_a_headers_template_keeps_its_tile() {
+    const FILES: &[(&str, &str)] = &[
+        KOKKOS[0],
+        ("other.cu", "#include \"total.h\"\nvoid real(double *a) { total(a, 9); }\n"),
+        (
+            "total.h",
+            "#include <Kokkos_Core.hpp>\ntemplate <class T> void total(T *a, int n) { T sum;\n\
+             Kokkos::parallel_reduce(\"\", Kokkos::MDRangePolicy<Kokkos::Rank<2>>({0, 0}, {n, n}), KOKKOS_LAMBDA(int i, int, T &own) { own += a[i]; }, sum); }\n",
+        ),
+    ];
+    let source = "#include \"total.h\"\nvoid single(float *a) { total(a, 9); }\n";
+    let report = Script { source, files: FILES, ..with_policies() }.tune(&[&Tile]);
     assert_unpatched(&report, Verdict::Keep, "");
-    let reasons = Vec::from_iter(report.kernels[0].advice.iter().map(|own| &own.reason));
-    assert_eq!(reasons, ["only an edit to loops itself could give it that"]);
+    assert!(report.kernels[0].notes.concat().contains("instances in other files"));
+}
+
+#[test]
+fn bounds_leave_room_for_the_tile_of_a_call_that_did_not_run() {
+    const SOURCE: &str = concat!(
+        "#include <Kokkos_Core.hpp>\nusing Cells = Kokkos::MDRangePolicy<Kokkos::Rank<2>>;\n",
+        "struct Mirror { float *out; const float *in; int n;\nKOKKOS_FUNCTION void operator()(int i, int) const { ",
+        crowded!(),
+        " } };\nvoid both(Mirror own, int n) {\nif (n > 4096) Kokkos::parallel_for(\"\", Cells({0, 0}, {n, n}, {32, 16}), own);\n",
+        "else Kokkos::parallel_for(\"\", Cells({0, 0}, {n, n}, {16, 16}), own); }\n"
+    );
+    let gpu = |seen: &Seen| Speedup(if seen.bounds.min_blocks > Some(1) { 2.0 } else { 1.0 });
+    let report =
+        Script { files: KOKKOS, after_build: WITH_KOKKOS, ..Script::new(SOURCE, gpu) }.tune(&[&Registers]);
+    assert_adds(&report, &["regtune::bounded<90, 512, "]);
 }

@@ -126,11 +126,15 @@ impl<'a> Facts<'a> {
         declared.map(|name| name.as_str()).filter(is_used).collect()
     }
 
+    /// The module's variables that it names.
+    pub fn variables(&self) -> impl Iterator<Item = &super::Variable> {
+        let is_used = |name: &str| self.bodies.iter().any(|body| !body.readers(name).is_empty());
+        self.module.variables.iter().filter(move |variable| is_used(&variable.name))
+    }
+
     /// The text of the string literals that it uses.
     pub fn strings(&self) -> Vec<&str> {
-        let is_used = |name: &str| self.bodies.iter().any(|body| !body.readers(name).is_empty());
-        let used = self.module.variables.iter().filter(|variable| is_used(&variable.name));
-        used.filter_map(|variable| variable.text.as_deref()).collect()
+        self.variables().filter_map(|variable| variable.text.as_deref()).collect()
     }
 
     /// Whether the kernel stores any 64-bit value outside its own stack.

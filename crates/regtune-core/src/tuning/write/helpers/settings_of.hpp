@@ -12,7 +12,11 @@ template <class Body> struct settings_of {
     template <class Own> static Bounds<> find_bounds(...);
     template <class Own> static typename Own::regtune_block find_block(int);
     template <class Own> static Block<> find_block(...);
-    using type = typename std::decay<Body>::type;
+    // A class does not inherit the settings of its base.
+    template <class Own> static std::is_same<Own, typename Own::regtune_owner> is_owner(int);
+    template <class Own> static std::true_type is_owner(...);
+    using given = typename std::decay<Body>::type;
+    using type = typename std::conditional<decltype(is_owner<given>(0))::value, given, int>::type;
     using bounds = decltype(find_bounds<type>(0));
     using block = decltype(find_block<type>(0));
 };

@@ -25,6 +25,7 @@ use regtune_core::tuning::{
     Choice, Edit, Fidelity, Kernel, KernelSource, Lever, Limit, Offer, Plan, Settings, write,
 };
 use std::env;
+use std::fs;
 use std::process::Command;
 
 pub const GPU: Arch = Arch::new(9, 0);

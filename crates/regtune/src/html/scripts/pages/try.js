@@ -1,6 +1,6 @@
 // The page of `try`.
 
-import { sentence, typeset } from "scripts/format.js";
+import { typeset } from "scripts/format.js";
 import { list, withCode } from "scripts/parts/basics.js";
 import { table } from "scripts/parts/table.js";
 import { html, nothing } from "vendor/lit-html.js";
@@ -15,7 +15,7 @@ const sentences = (title, lines) => (lines.length ? card(title, list(lines.map(w
 
 function kernelTable(titles, rows) {
   const column = (title, index) => ({
-    title: sentence(title),
+    title: title[0].toUpperCase() + title.slice(1),
     isText: true,
     value: (row) => (title === "speedup" ? row.speedup : row.cells[index]),
     cell: (row) => typeset(row.cells[index]),
