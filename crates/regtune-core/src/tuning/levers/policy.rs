@@ -180,10 +180,15 @@ fn reorders_sum(kernel: &Kernel) -> Result<bool, Hindrance> {
     {
         return Err("its scratch memory may grow with the team".into());
     }
+    let finds_place =
+        ["MinLoc", "MaxLoc", "FirstLoc", "LastLoc"].iter().any(|own| switches.has_word_ending(own));
     let has_own_reducer =
         || source.files.iter().any(|file| file.definitions().iter().any(|own| file.word(own.name) == "join"));
-    let mut worst =
-        if reduces_in_team && has_own_reducer() { Reduction::Unknown } else { Reduction::Orderless };
+    let mut worst = if reduces_in_team && (finds_place || has_own_reducer()) {
+        Reduction::Unknown
+    } else {
+        Reduction::Orderless
+    };
     for instance in kernel.launched_alike() {
         let own = Dispatch::of(&instance.entry.name).filter(|own| own.policy == dispatch.policy);
         let own = own.ok_or("it also runs under another kind of policy")?;
@@ -196,7 +201,7 @@ fn reorders_sum(kernel: &Kernel) -> Result<bool, Hindrance> {
             });
         }
     }
-    if worst == Reduction::Unknown || kernel.rules.switches.has_word_ending("Loc") {
+    if worst == Reduction::Unknown {
         return Err("the result of its reduction may depend on the order by more than rounding".into());
     }
     Ok(worst == Reduction::Rounds)

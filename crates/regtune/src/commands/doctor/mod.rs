@@ -16,7 +16,7 @@ use std::path::PathBuf;
 const FORMAT_VERSION: u32 = 1;
 
 /// What each command cannot do without.
-const NEEDS: [(&str, &[Part]); 10] = [
+const NEEDS: [(&str, &[Part]); 11] = [
     ("inspect", &[]),
     ("occupancy", &[]),
     ("diff", &[]),
@@ -27,6 +27,7 @@ const NEEDS: [(&str, &[Part]); 10] = [
     ("probe", &[Part::Driver, Part::Gpu]),
     ("capture", &[Part::Cupti, Part::Driver, Part::Gpu]),
     ("tune", &[Part::Ptxas, Part::Cupti, Part::Driver, Part::Gpu]),
+    ("try", &[Part::Nvcc, Part::HostCompiler, Part::Ptxas, Part::Cupti, Part::Driver, Part::Gpu]),
 ];
 const SOURCE_NEEDS: &[Part] = &[Part::Nvcc, Part::HostCompiler];
 

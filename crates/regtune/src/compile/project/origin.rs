@@ -151,14 +151,11 @@ impl Project {
     }
 
     pub(super) fn unit(&self, index: usize, target: Arch) -> Result<UnitOrComplaint> {
-        self.units.get((index, target), || {
-            let unit = TranslationUnit::compile(
-                self.compiles[index].clone(),
-                target,
-                &self.tree(),
-                &self.root.folder,
-            )?;
-            Ok(unit.map(Arc::new))
-        })
+        self.units.get((index, target), || Ok(self.fresh_unit(index, target)?.map(Arc::new)))
+    }
+
+    /// The inner error is nvcc's.
+    pub(super) fn fresh_unit(&self, index: usize, target: Arch) -> Result<Result<TranslationUnit, String>> {
+        TranslationUnit::compile(self.compiles[index].clone(), target, &self.tree(), &self.root.folder)
     }
 }

@@ -67,12 +67,7 @@ impl Project {
     pub fn readers(&self, files: &Files, target: Arch) -> Result<Vec<std::result::Result<Reader, String>>> {
         let paths = files.keys().map(|path| self.compilers_path(path)).collect();
         let compile = |index: usize| {
-            let unit = TranslationUnit::compile(
-                self.compiles[index].clone(),
-                target,
-                &self.tree(),
-                &self.root.folder,
-            )?;
+            let unit = self.fresh_unit(index, target)?;
             Ok(unit.map(|unit| Reader(unit.with_neighbouring_headers())))
         };
         self.readers_of(&paths)?.into_par_iter().map(compile).collect()

@@ -126,7 +126,7 @@ struct Fill {
 void fill(float *a, int n) { Fill functor{a}; Kokkos::parallel_for(\"filling\", Cells({0, 0}, {n, n}), functor); }
 void shared(float *a, int n) {
     Cells policy({0, 0}, {n, n});
-    Kokkos::parallel_for(\"gains\", policy, KOKKOS_LAMBDA(int i, int j) { a[i + j] = 2; });
+    Kokkos::parallel_for(\"gains\", policy, KOKKOS_LAMBDA(int i, int j) { const float uLoc = 2; a[i + j] = uLoc; });
     Kokkos::parallel_for(\"stays\", policy, KOKKOS_LAMBDA(int i, int j) { a[i + j] = 3; });
 }
 void wrapped(float *a, int n) { for_cells(n, KOKKOS_LAMBDA(int i, int j) { a[i + j] = 4; }); }
