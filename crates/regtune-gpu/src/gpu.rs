@@ -35,6 +35,7 @@ pub(crate) struct Helpers {
     pub poison_rewritten: Function,
     pub perturb: Function,
     pub scatter: Function,
+    pub count_touched: Function,
     hold: Function,
     evict: Function,
 }
@@ -74,7 +75,7 @@ impl Gpu {
             poison_rewritten: module.function("poison_rewritten")?,
             perturb: module.function("perturb")?,
             scatter: module.function("scatter")?,
-
+            count_touched: module.function("count_touched")?,
             hold: module.function("hold")?,
             evict: module.function("evict")?,
         };

@@ -165,3 +165,28 @@ extern "C" __global__ void evict(uint4 *zeros, unsigned vectors) {
         if (value.x | value.y | value.z | value.w) zeros[i].x = 0;
     }
 }
+
+// Adds up what a counting kernel reached, in the order of the fields of `Touched`. Four cells are a pair of sectors.
+extern "C" __global__ void count_touched(const Segment *table, unsigned long long *totals) {
+    const Segment segment = table[blockIdx.x];
+    const unsigned cells = (segment.bytes + 15) / 16;
+    unsigned counts[6] = {};
+    FOR_EACH(pair, 0, (cells + 3) / 4) {
+        bool is_fetched = false;
+        for (unsigned first = 4 * pair; first < 4 * pair + 4; first += 2) {
+            const unsigned low = first < cells ? segment.cells[first] : 0, high = first + 1 < cells ? segment.cells[first + 1] : 0;
+            const unsigned read = low & 0xffff | high << 16, written = low >> 16 | high & 0xffff0000;
+            counts[0] += __popc(read);
+            counts[1] += __popc(written);
+            counts[2] += read != 0;
+            counts[3] += written != 0;
+            counts[5] += (read | written) != 0;
+            is_fetched |= read || written && ~written;
+        }
+        counts[4] += is_fetched;
+    }
+    for (int k = 0; k < 6; ++k) {
+        for (int lanes = 16; lanes; lanes /= 2) counts[k] += __shfl_down_sync(~0u, counts[k], lanes);
+        if (threadIdx.x % 32 == 0 && counts[k]) atomicAdd(&totals[k], counts[k]);
+    }
+}

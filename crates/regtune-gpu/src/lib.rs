@@ -4,6 +4,7 @@
 //! A fault or a hang ruins the process's context, so a replay belongs in a child process.
 //! This crate is internal. The supported Rust API is that of the `regtune` crate.
 
+mod counting;
 #[allow(unsafe_code)]
 mod driver;
 mod gpu;
@@ -16,6 +17,7 @@ mod relocation;
 mod replay;
 mod textures;
 
+pub use counting::Counted;
 pub use driver::{DeviceInfo, devices, driver_cuda_version};
 pub use gpu::{Cache, Gpu};
 pub use oracle::{Checks, Comparison, Mismatch, Oracle};

@@ -247,6 +247,16 @@ impl Table {
             .launch(&self.shape(), &[&self.memory.address.to_le_bytes()[..], &value.to_le_bytes()])
     }
 
+    /// Runs a helper that adds to the same sums for all segments.
+    pub fn totals<const COUNT: usize>(&self, helper: &Function) -> Result<[u64; COUNT]> {
+        let totals = DeviceMemory::zeroed(size_of::<[u64; COUNT]>() as u64)?;
+        if !self.rows.is_empty() {
+            helper
+                .launch(&self.shape(), &[self.memory.address.to_le_bytes(), totals.address.to_le_bytes()])?;
+        }
+        Ok(crate::probe::words(totals.address, COUNT as u32)?.try_into().expect("so many were read"))
+    }
+
     /// Runs a helper that gives a number for each segment. Returns those that are not 0, each
     /// with the segment's index.
     pub fn count(&self, helper: &Function) -> Result<Vec<(usize, u32)>> {

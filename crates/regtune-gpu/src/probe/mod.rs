@@ -4,11 +4,13 @@ mod arithmetic;
 mod bandwidth;
 mod bench;
 mod latency;
+mod peaks;
 mod reads;
 mod storage;
 
 use crate::Result;
 use bench::Bench;
+pub(crate) use bench::words;
 use regtune_core::hardware::probe::{Device, FORMAT_VERSION, Probe};
 
 /// Runs every experiment. `announce` is told the name of each as it starts.

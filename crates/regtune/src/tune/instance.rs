@@ -7,6 +7,7 @@ use crate::device::capture::{Capture, unit_of};
 use crate::tools::ptxas::Ptxas;
 use anyhow::Result;
 use regtune_core::code::names;
+use regtune_core::code::ptx::counting::Counting;
 use regtune_core::code::ptx::trace::{self, Noting};
 use regtune_core::code::ptx::{Function, Module};
 use regtune_core::code::ptxas_options::OPTIMISATION;
@@ -14,9 +15,13 @@ use regtune_core::code::source::EditSet;
 use regtune_core::hardware::arch::{Arch, Limits};
 use regtune_core::measure::capture::{Arguments, Kernel, Language};
 use regtune_core::tuning::{Limit, Plan};
+use std::cell::RefCell;
 
 /// Any block can launch with this many.
 const LEAST_TRACE_REGISTERS: u32 = 32;
+
+/// So can any block with this many, but fewer blocks are then resident.
+const LEAST_COUNTING_REGISTERS: u32 = 64;
 
 const NO_PROJECT: &str = "it needs the source: pass --build";
 
@@ -29,6 +34,12 @@ pub struct Instance<'a> {
     pub origin: Result<Origin, String>,
     /// The launched kernels that an edit to it reaches, itself included.
     pub family: Vec<&'a Kernel>,
+}
+
+/// A build that counts its own work, and what its counters mean.
+pub struct CountingBuild {
+    pub cubin: Vec<u8>,
+    pub counting: Counting,
 }
 
 impl<'a> Instance<'a> {
@@ -103,16 +114,60 @@ impl<'a> Instance<'a> {
             let (_, functions) = reached.iter().find(|(own, _)| std::ptr::eq(*own, module))?;
             Some(trace::traced(module, functions, registers, noting))
         };
-        // It runs twice, so the time to compile it matters more than its speed.
-        let (_, mut options) =
-            Plan::in_ptx(&Limit::Removed.into()).assembly(&self.unit.ptx, self.entry(), &self.unit.options);
-        OPTIMISATION.take_from(&mut options);
-        options.extend(["-O1".into(), format!("--maxrregcount={registers}")]);
+        let options = self.options_for_trace(registers);
         let ptx = match excerpt {
             Some(excerpt) => trace::traced(&excerpt, &Vec::from_iter(&excerpt.functions), registers, noting),
             None => traced(&self.unit.ptx).unwrap_or_default(),
         };
         Ok(self.unit.build(ptxas, &ptx, &self.kernel.name, &options, &traced)?.unwrap_or_default().cubin)
+    }
+
+    /// A trace runs once or twice, so the time to compile it matters more than its speed.
+    fn options_for_trace(&self, registers: u32) -> Vec<String> {
+        let (_, mut options) =
+            Plan::in_ptx(&Limit::Removed.into()).assembly(&self.unit.ptx, self.entry(), &self.unit.options);
+        OPTIMISATION.take_from(&mut options);
+        options.extend(["-O1".into(), format!("--maxrregcount={registers}")]);
+        options
+    }
+
+    /// With line information, where the source or the program has it.
+    pub fn counting_as_is(&self, ptxas: &Ptxas) -> Result<Result<CountingBuild, String>> {
+        self.counting(ptxas, self.origin.as_ref().map_or(&*self.unit.ptx, |origin| &origin.lined))
+    }
+
+    /// `module` has the kernel under its recorded name. The inner error says why there is no such build.
+    pub fn counting(&self, ptxas: &Ptxas, module: &Module) -> Result<Result<CountingBuild, String>> {
+        let name = &self.kernel.name;
+        let Some(entry) = module.function(name) else { return Ok(Err("its source lacks the kernel".into())) };
+        let own_registers = self.kernel.loaded.as_ref().map_or(0, |loaded| loaded.registers);
+        // A cooperative launch needs all its blocks to be resident at once.
+        let is_cooperative = self.kernel.recordings.iter().any(|own| own.cooperative);
+        let registers =
+            own_registers.max(if is_cooperative { LEAST_TRACE_REGISTERS } else { LEAST_COUNTING_REGISTERS });
+        let excerpt = module.excerpt(entry).filter(|_| !self.unit.is_relocatable());
+        let module = excerpt.as_deref().unwrap_or(module);
+        let counting = RefCell::new(Counting::default());
+        // A call through a pointer may reach any function.
+        let rewrite = |module: &Module| {
+            let functions = module.functions.iter().filter(|own| !own.is_entry || own.name == *name);
+            counting.borrow_mut().rewrite(module, &Vec::from_iter(functions), registers)
+        };
+        let reached = self.unit.reached_from(self.entry());
+        let rewrite_linked =
+            |other: &Module| reached.iter().any(|(own, _)| std::ptr::eq(*own, other)).then(|| rewrite(other));
+        Ok(
+            match self.unit.build(
+                ptxas,
+                &rewrite(module),
+                name,
+                &self.options_for_trace(registers),
+                &rewrite_linked,
+            )? {
+                Ok(output) => Ok(CountingBuild { cubin: output.cubin, counting: counting.take() }),
+                Err(complaint) => Err(format!("it does not compile with counters: {complaint}")),
+            },
+        )
     }
 
     /// The largest block of its launches, or of another instance's.

@@ -101,9 +101,14 @@ impl Ahead<'_> {
             let twin = variant.and_then(|variant| subject.spilling_twin(settings, &variant.resources));
             twin.map_or(Ok(()), |twin| compile(&twin).map(drop))
         };
-        let (_, findings) = rayon::join(
+        let (_, (findings, _)) = rayon::join(
             || choices.par_iter().with_max_len(1).try_for_each(with_twin),
-            || diagnosis::diagnose(tuner, &instance, arch, &as_is.cubin),
+            || {
+                rayon::join(
+                    || diagnosis::diagnose(tuner, &instance, arch, &as_is.cubin),
+                    || is_wanted().then(|| instance.counting_as_is(tuner.ptxas)),
+                )
+            },
         );
         self.findings.lock().expect("no holder panics").insert(index, findings);
         Ok(())

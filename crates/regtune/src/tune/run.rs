@@ -219,8 +219,9 @@ impl Tuner<'_> {
             (kernel.findings, kernel.listing) = (own.findings, own.listing);
             kernel.notes.extend(own.note);
             if kernel.verdict == Verdict::Keep {
-                kernel.curve = report::curve(kernel);
+                kernel.curve = report::curve(kernel, device.arch.limits()?);
             }
+            kernel.next_step = report::next_step(kernel);
         }
         let (stopped_early, mut notes) = (manifest.stopped_after_launches.is_some(), Vec::new());
         if stopped_early {

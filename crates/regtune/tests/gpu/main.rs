@@ -6,6 +6,7 @@ mod closures;
 mod conditions;
 mod frameworks;
 mod generated;
+mod limits;
 mod occupancy;
 mod parts;
 mod patch;

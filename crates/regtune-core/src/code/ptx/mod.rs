@@ -3,6 +3,7 @@
 //! This is a scanner, not a parser: it finds functions, variables and statements and leaves the
 //! rest alone, so that instructions and directives from later toolkits pass through.
 
+pub mod counting;
 mod edit;
 mod effects;
 mod excerpt;

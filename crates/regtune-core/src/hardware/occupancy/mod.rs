@@ -173,6 +173,12 @@ pub fn max_threads_per_block(limits: &Limits, block: &Block) -> u32 {
     block_sizes(limits).rev().find(fits).unwrap_or(0)
 }
 
+/// Whether blocks of this size fall short of full occupancy whatever they use, and a kernel gets all that they allow.
+pub fn is_limited_by_block_size(limits: &Limits, threads: u32, blocks_per_sm: u32) -> bool {
+    let most = occupancy(limits, &Block { threads, ..Block::default() });
+    most.occupancy < 1.0 && blocks_per_sm >= most.blocks_per_sm
+}
+
 /// Every legal block size that is a whole number of warps.
 pub fn block_sizes(limits: &Limits) -> impl DoubleEndedIterator<Item = u32> + use<> {
     (1..=limits.max_threads_per_block / WARP_SIZE).map(|warps| warps * WARP_SIZE)

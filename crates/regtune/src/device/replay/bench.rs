@@ -1,11 +1,12 @@
 //! The parent's side of the replay: it starts the process, and starts another when one is ruined.
 
 use super::protocol::{Launch, Perturbed, Reply, Request, Version};
-use super::{Gpu, Worker};
+use super::{Gpu, Worker, peaks};
 use anyhow::{Result, bail};
+use regtune_core::hardware::limit::Peaks;
 use regtune_core::measure::deviation::Rounding;
 use regtune_core::measure::racing::Stopwatch;
-use regtune_gpu::{Cache, Checks, Comparison, Error, LaunchChange, Mismatch};
+use regtune_gpu::{Cache, Checks, Comparison, Counted, DeviceInfo, Error, LaunchChange, Mismatch};
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::PathBuf;
@@ -21,6 +22,9 @@ pub struct Replayer<'g> {
     worker: Option<Box<dyn Worker>>,
     /// A process that was started ahead, and has not opened the capture.
     spare: Option<Box<dyn Worker>>,
+    /// What `worker` was last given, if it has the recorded inputs and replays faithfully.
+    recorded: Option<Launch>,
+    peaks: Option<Peaks>,
 }
 
 /// One recorded launch, on which versions of its kernel are verified and timed.
@@ -61,7 +65,7 @@ pub enum Rejection {
 
 impl<'g> Replayer<'g> {
     pub fn new(gpu: &'g dyn Gpu, folder: PathBuf, device: usize) -> Self {
-        Self { gpu, folder, device, worker: None, spare: None }
+        Self { gpu, folder, device, worker: None, spare: None, recorded: None, peaks: None }
     }
 
     /// Lets the first process load the driver while other work goes on.
@@ -84,7 +88,7 @@ impl<'g> Replayer<'g> {
         if let Reply::Failed(error) = worker.ask(&Request::Open, &[])? {
             bail!("cannot start the replay: {error}");
         }
-        self.worker = Some(worker);
+        (self.worker, self.recorded) = (Some(worker), None);
         Ok(())
     }
 
@@ -104,7 +108,12 @@ impl<'g> Replayer<'g> {
                 traced,
             )? {
                 Reply::Failed(Error::AddressTaken(_)) if tries < TRIES_FOR_ADDRESSES => {}
-                reply => return Ok(reply),
+                reply => {
+                    let is_faithful =
+                        matches!(&reply, Reply::Checked(own) if !matches!(own, Checks::Unfaithful(_)));
+                    self.recorded = Some(launch).filter(|_| is_faithful && perturbed.is_none());
+                    return Ok(reply);
+                }
             }
         }
     }
@@ -155,6 +164,46 @@ impl<'g> Replayer<'g> {
             Reply::Failed(error) => Preparation::Failed(error),
             _ => bail!("the replay process answered out of turn"),
         })
+    }
+
+    /// Runs code that counts its work in so many slots. The inner error says why that failed.
+    pub fn count(
+        &mut self,
+        launch: Launch,
+        code: &[u8],
+        change: LaunchChange,
+        slots: usize,
+    ) -> Result<Result<Counted, String>> {
+        if self.worker.is_none() || self.recorded != Some(launch) {
+            if let Reply::Failed(error) = self.load(launch, None, &None, &[])? {
+                return Ok(Err(format!("its replay fails: {error}")));
+            }
+            if self.recorded.is_none() {
+                return Ok(Err("its replay does not reproduce what the program computed".into()));
+            }
+        }
+        match self.ask(&Request::Count { launch: change, slots }, code)? {
+            Reply::Counted(counted) => Ok(Ok(counted)),
+            Reply::Failed(error) => Ok(Err(format!("its traced replay fails: {error}"))),
+            _ => bail!("the replay process answered out of turn"),
+        }
+    }
+
+    /// Of the GPU that it replays on: from the cache, or else from a short probe.
+    pub fn peaks(&mut self, device: &DeviceInfo) -> Result<Result<Peaks, Error>> {
+        let path = peaks::path(device);
+        if let Some(known) = self.peaks.or_else(|| peaks::read(path.as_ref()?)) {
+            return Ok(Ok(known));
+        }
+        match self.ask(&Request::Peaks, &[])? {
+            Reply::Peaks(measured) => {
+                // A cache that cannot be written only costs time.
+                let _ = path.map(|path| peaks::write(&path, &measured));
+                Ok(Ok(*self.peaks.insert(measured)))
+            }
+            Reply::Failed(error) => Ok(Err(error)),
+            _ => bail!("the replay process answered out of turn"),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod bench;
 mod child;
+mod peaks;
 pub mod protocol;
 mod worker;
 

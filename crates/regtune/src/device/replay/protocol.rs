@@ -1,8 +1,9 @@
 //! The messages between regtune and its replay process: a line of JSON, then any code it announces.
 
 use anyhow::Result;
+use regtune_core::hardware::limit::Peaks;
 use regtune_core::measure::deviation::Rounding;
-use regtune_gpu::{Cache, Checks, Comparison, LaunchChange};
+use regtune_gpu::{Cache, Checks, Comparison, Counted, LaunchChange};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::io::{BufRead, BufReader, Read, Write};
@@ -20,7 +21,7 @@ impl Version {
 }
 
 /// A recording in the capture.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub kernel: usize,
     pub recording: usize,
@@ -57,6 +58,12 @@ pub enum Request {
         version: Version,
         cache: Cache,
     },
+    /// Carries code that counts its work in so many slots, and runs it once.
+    Count {
+        launch: LaunchChange,
+        slots: usize,
+    },
+    Peaks,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +72,8 @@ pub enum Reply {
     Checked(Checks),
     Verified(Comparison),
     Microseconds(f64),
+    Counted(Counted),
+    Peaks(Peaks),
     /// The process is of no more use.
     Failed(regtune_gpu::Error),
 }

@@ -73,6 +73,11 @@ fn answer<'a>(
                 .sample(&versions[&version], cache, matches!(checks, Checks::Passed(_)))
                 .map(Reply::Microseconds)
         }
+        Request::Count { launch, slots } => {
+            let Prepared { replay, .. } = prepared.as_ref().expect("Prepare comes first");
+            replay.count(code, &launch, slots).map(Reply::Counted)
+        }
+        Request::Peaks => gpu.peaks().map(Reply::Peaks),
     }
 }
 

@@ -25,15 +25,27 @@ pub fn compile(target: &Target, as_is: &AsIs, module: &Module, plan: &Plan) -> R
     {
         return Ok(Err(refusal(&plan.settings, loss)));
     }
-    if plan.launch.renames_kernel {
-        let tuned = successor(module, symbol).unwrap_or(symbol);
-        return as_is.subject.compile(&module.with_names_swapped(symbol, tuned)?, plan);
+    match under_recorded_name(module, symbol, plan)? {
+        Ok(renamed) => as_is.subject.compile(renamed.as_ref().unwrap_or(module), plan),
+        Err(reason) => Ok(Err(refusal(&plan.settings, reason))),
     }
-    let Some(name) = plan.launch.tuned_name(symbol) else { return as_is.subject.compile(module, plan) };
-    // The replay launches the kernel by its recorded name.
-    match entry_named(module, &name) {
-        Some(tuned) => as_is.subject.compile(&module.with_names_swapped(symbol, tuned)?, plan),
-        None => Ok(Err(refusal(&plan.settings, "no launch takes the tuned kernel".into()))),
+}
+
+/// The replay launches a kernel by its recorded name. None if the tuned kernel has that already.
+pub fn under_recorded_name(
+    module: &Module,
+    symbol: &str,
+    plan: &Plan,
+) -> Result<Result<Option<Module>, String>> {
+    let tuned = match plan.launch.tuned_name(symbol) {
+        _ if !plan.writes_launch() => return Ok(Ok(None)),
+        _ if plan.launch.renames_kernel => successor(module, symbol).or(Some(symbol)),
+        Some(name) => entry_named(module, &name),
+        None => return Ok(Ok(None)),
+    };
+    match tuned {
+        Some(tuned) => Ok(Ok(Some(module.with_names_swapped(symbol, tuned)?))),
+        None => Ok(Err("no launch takes the tuned kernel".into())),
     }
 }
 

@@ -6,6 +6,7 @@ mod evidence;
 mod forced;
 mod isolation;
 mod judge;
+mod limit;
 mod main_launch;
 mod perturbed;
 mod self_check;
@@ -136,6 +137,7 @@ pub fn measure<'a>(
                 if let Some(tried) = tried {
                     work.add_trials(tried);
                 }
+                work.find_limits(replayer)?;
                 store.keep(&work.finished);
             }
         }

@@ -4,12 +4,14 @@ use super::variants::{State, Variants};
 use crate::compile::variants::Variant;
 use crate::device::gpu_turn::{self, Turn};
 use crate::device::replay::{Bench, Entrant, Launch, Perturbed, Preparation, Rejection, Replayer, Version};
+use crate::tune::instance::Instance;
 use crate::tune::report::{Measured, Verdict, Verification};
 use regtune_core::code::ptx::Facts;
 use regtune_core::measure::capture::Recording;
 use regtune_core::measure::deviation::Rounding;
 use regtune_core::measure::racing::{self, Duel, Race, Stopwatch};
 use regtune_core::measure::statistics::median;
+use regtune_core::tuning::launch::LaunchMap;
 use regtune_core::tuning::levers::{Registers, SharedSpilling};
 use regtune_core::tuning::search::{Experiments, Results};
 use regtune_core::tuning::{Fidelity, Plan, Settings};
@@ -59,7 +61,7 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
     ) -> Step<Self> {
         let _turn = gpu_turn::take(variants.target.device)?;
         let recording = &variants.as_is.instance.kernel.recordings[index];
-        let bench = match replayer.prepare(launch(variants, index), None, traced)? {
+        let bench = match replayer.prepare(launch(variants.as_is.instance, index), None, traced)? {
             Preparation::Ready(bench) => *bench,
             Preparation::Failed(error) => {
                 return Err(Halt::Verdict(Verdict::Skipped, failed_replay(&error, recording)));
@@ -98,7 +100,9 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
         code: &'b [u8],
     ) -> Step<Option<Self>> {
         let _turn = gpu_turn::take(variants.target.device)?;
-        let Preparation::Ready(bench) = replayer.prepare(launch(variants, 0), Some(perturbed), code)? else {
+        let Preparation::Ready(bench) =
+            replayer.prepare(launch(variants.as_is.instance, 0), Some(perturbed), code)?
+        else {
             return Ok(None);
         };
         let recording = &variants.as_is.instance.kernel.recordings[0];
@@ -200,14 +204,11 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
     }
 
     fn entrant(&self, Variant { settings, launch, cubin, .. }: &Variant) -> Entrant {
-        let Recording { shape, arguments, .. } = self.recording;
-        let (new_shape, added_argument) = launch.apply(*shape, arguments);
-        let shape = Some(new_shape).filter(|own| own != shape);
         let tolerance = self.variants.target.tuner.options.tolerance.filter(|_| settings.changes_rounding());
         let stores_doubles = self.bench.launch.stores_doubles;
         Entrant {
             cubin: cubin.clone(),
-            launch: LaunchChange { shape, carveout_percent: launch.carveout_percent, added_argument },
+            launch: launch_change(launch, self.recording),
             rounding: tolerance.map(|relative| Rounding { relative, stores_doubles }),
         }
     }
@@ -332,8 +333,13 @@ impl Experiments for Testbed<'_, '_, '_> {
     }
 }
 
-fn launch(variants: &Variants, recording: usize) -> Launch {
-    let instance = variants.as_is.instance;
+pub fn launch_change(launch: &LaunchMap, recording: &Recording) -> LaunchChange {
+    let (new_shape, added_argument) = launch.apply(recording.shape, &recording.arguments);
+    let shape = Some(new_shape).filter(|&own| own != recording.shape);
+    LaunchChange { shape, carveout_percent: launch.carveout_percent, added_argument }
+}
+
+pub fn launch(instance: &Instance, recording: usize) -> Launch {
     Launch {
         kernel: instance.index,
         recording,

@@ -1,9 +1,9 @@
 //! One target with its present verdict, which the proof of the patch may still change.
 
 use super::evidence::{self, Decision, Evidence, NOT_PERTURBED};
-use super::judge;
 use super::target::{Ban, Target};
 use super::trials::Tried;
+use super::{judge, limit};
 use crate::compile::project::{Project, TranslationUnit};
 use crate::device::replay::Replayer;
 use crate::tune::instance::Instance;
@@ -93,6 +93,12 @@ impl<'a> Work<'a> {
         Ok(())
     }
 
+    pub(super) fn find_limits(&mut self, replayer: &mut Replayer) -> Result<()> {
+        self.target
+            .as_ref()
+            .map_or(Ok(()), |target| limit::measure(target, replayer, &mut self.finished.kernels))
+    }
+
     /// For a target that no replay has searched.
     pub(super) fn start_from_trials(&mut self) {
         let report = |instance| evidence::undecided(self.manifest, self.project, instance);
@@ -166,8 +172,9 @@ impl<'a> Work<'a> {
         self.search(replayer)?;
         if self.finished.edits.is_none() {
             self.finished = withdrawn;
+            return Ok(());
         }
-        Ok(())
+        self.find_limits(replayer)
     }
 
     /// Searches again with the block that another kernel has got, and takes the result if it is as good.
@@ -183,8 +190,9 @@ impl<'a> Work<'a> {
         if !has_block || !self.finished.kernels.iter().zip(&own.kernels).all(is_as_good) {
             self.finished = own;
             self.target.iter().for_each(|target| target.agree_on(None));
+            return Ok(());
         }
-        Ok(())
+        self.find_limits(replayer)
     }
 
     /// `settings` are its own, or a part of them.

@@ -1,11 +1,14 @@
 //! Why the measured register curve of a kernel leaves nothing to gain.
 
 use super::{KernelReport, Status, VariantReport};
-use regtune_core::hardware::occupancy::percent;
+use crate::system::output::count;
+use regtune_core::hardware::arch::Limits;
+use regtune_core::hardware::occupancy::{is_limited_by_block_size, percent};
 
 /// Both directions of the register curve, from the variants that change nothing else.
-pub fn curve(kernel: &KernelReport) -> Option<String> {
+pub fn curve(kernel: &KernelReport, gpu: &Limits) -> Option<String> {
     let (as_is, others) = kernel.variants.split_first()?;
+    let by_block = held_by_block(kernel, gpu);
     let is_limit = |variant: &&VariantReport| {
         variant.status == Status::Verified && variant.settings.changes_only_limit()
     };
@@ -25,7 +28,8 @@ pub fn curve(kernel: &KernelReport) -> Option<String> {
                 spills.map_or(String::new(), |bytes| format!(", which spills {bytes} bytes"))
             )
         }
-        None if limits.is_empty() => return None,
+        None if limits.is_empty() => return by_block,
+        None if let Some(sentence) = by_block => sentence,
         None if others.iter().any(|variant| variant.resources.occupancy > now.occupancy) => {
             "No register limit with more occupancy could be used.".into()
         }
@@ -42,9 +46,21 @@ pub fn curve(kernel: &KernelReport) -> Option<String> {
     })
 }
 
+fn held_by_block(kernel: &KernelReport, gpu: &Limits) -> Option<String> {
+    let (block, now) = (kernel.measured.first()?.shape.block, kernel.variants.first()?.resources);
+    is_limited_by_block_size(gpu, block.volume() as u32, now.blocks_per_sm).then(|| {
+        format!(
+            "Its block of {block}, and not its registers, holds its occupancy to {}%: an SM takes at most {} of that size.",
+            percent(now.occupancy),
+            count(now.blocks_per_sm as usize, "block")
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use regtune_core::hardware::arch::Arch;
     use serde_json::json;
 
     fn curve_of(variants: &[(u32, f64, u32, f64)]) -> Option<String> {
@@ -55,7 +71,40 @@ mod tests {
             });
             serde_json::from_value(json).unwrap()
         };
-        curve(&KernelReport { variants: variants.iter().map(variant).collect(), ..KernelReport::default() })
+        curve(
+            &KernelReport { variants: variants.iter().map(variant).collect(), ..KernelReport::default() },
+            hopper(),
+        )
+    }
+
+    fn hopper() -> &'static Limits {
+        Arch::new(9, 0).limits().unwrap()
+    }
+
+    #[test]
+    fn a_block_that_limits_occupancy_is_named() {
+        let with = |block: [u32; 3], blocks_per_sm: u32, occupancy: f64| {
+            let variant = json!({
+                "settings": {}, "registers": 40, "blocks_per_sm": blocks_per_sm, "occupancy": occupancy,
+                "shared_bytes": 0, "same_code": [], "status": "verified",
+            });
+            let measured = json!({
+                "grid": [9, 1, 1], "block": block, "dynamic_shared_bytes": 0, "cache": "warm",
+                "program_microseconds": 1, "microseconds": 1,
+            });
+            let (variants, measured) = (
+                vec![serde_json::from_value(variant).unwrap()],
+                vec![serde_json::from_value(measured).unwrap()],
+            );
+            curve(&KernelReport { variants, measured, ..KernelReport::default() }, hopper())
+        };
+        assert_eq!(
+            with([16, 2, 1], 32, 0.5).unwrap(),
+            "Its block of 16x2, and not its registers, holds its occupancy to 50%: an SM takes at most 32 blocks of that size."
+        );
+        assert!(with([768, 1, 1], 2, 0.75).unwrap().contains("at most 2 blocks"));
+        // Here the registers run out first.
+        assert_eq!([with([16, 2, 1], 16, 0.25), with([256, 1, 1], 6, 0.75)], [None, None]);
     }
 
     #[test]

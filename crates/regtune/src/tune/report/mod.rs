@@ -3,12 +3,15 @@
 pub mod answer;
 mod curve;
 pub mod libraries;
+pub mod limit;
+mod next_step;
 mod patch_note;
 pub mod summary;
 pub mod text;
 mod trust;
 
 pub use curve::curve;
+pub use next_step::next_step;
 pub use patch_note::{WITHOUT_SOURCE, is_about_applying, patch_command, patch_note};
 pub use summary::{Summary, measured_speedup};
 pub use trust::{Comparison, assumptions, command_line};
@@ -90,6 +93,12 @@ pub struct KernelReport {
     pub reason: String,
     /// For `keep`, what the register limits did in each direction.
     pub curve: Option<String>,
+    /// How near its main launch comes to the card's peaks.
+    #[serde(default)]
+    pub limit: Option<limit::Limit>,
+    /// Whether more effort is worthwhile, and where.
+    #[serde(default)]
+    pub next_step: Option<String>,
     /// What following the verdict gives: 1 for `keep`, and unknown unless there is a verdict.
     pub speedup: Option<f64>,
     pub speedup_interval: Option<[f64; 2]>,
@@ -370,6 +379,7 @@ impl KernelReport {
         if verdict != Verdict::Faster {
             (self.confirmed, self.paste, self.contributions, self.constants, self.largest_error) =
                 Default::default();
+            self.limit.iter_mut().for_each(|limit| limit.after = None);
         }
         (self.verdict, self.reason) = (verdict, reason);
     }

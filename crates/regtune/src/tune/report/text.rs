@@ -1,6 +1,7 @@
 //! A tuning report for the terminal: the answer first, then the verdicts, then each kernel.
 
 use super::answer::{self, share_text};
+use super::limit::{self, State};
 use super::{KernelReport, Measured, Report, Status, VariantReport, Verdict};
 use crate::explain;
 use crate::system::labels::Labels;
@@ -23,11 +24,19 @@ pub fn render(report: &Report, with_variants: bool) -> String {
     );
     if !report.kernels.is_empty() {
         text += "\n";
-        text += &table(
-            &["kernel", "GPU time", "now", "tuned", "speedup", "verdict"],
-            &[1, 2, 3],
-            report.kernels.iter().map(|kernel| summary(kernel, &names)),
-        );
+        let has_limits = report.kernels.iter().any(|kernel| kernel.limit.is_some());
+        let mut header = vec!["kernel", "GPU time", "now", "tuned", "speedup", "verdict"];
+        if has_limits {
+            header.push("limit");
+        }
+        let row = |kernel| {
+            let mut row = summary(kernel, &names);
+            if has_limits {
+                row.push(known(brief_limit(kernel)));
+            }
+            row
+        };
+        text += &table(&header, &[1, 2, 3], report.kernels.iter().map(row));
     }
     for kernel in &report.kernels {
         text += &format!("\n{}: {}\n", &names[&kernel.name], headline(kernel));
@@ -96,6 +105,16 @@ fn summary(kernel: &KernelReport, names: &Labels) -> Vec<String> {
     ]
 }
 
+/// "latency -> memory 84%"
+pub fn brief_limit(kernel: &KernelReport) -> Option<String> {
+    let limit = kernel.limit.as_ref()?;
+    let before = limit.before.brief()?;
+    Some(match limit.after.as_ref().and_then(State::brief) {
+        Some(after) if after != before => format!("{before} -> {after}"),
+        _ => before,
+    })
+}
+
 pub fn headline(kernel: &KernelReport) -> String {
     let winner = kernel.settings.as_ref().and_then(|own| kernel.variant_with(own));
     let winner = winner.map(|index| &kernel.variants[index]);
@@ -160,6 +179,8 @@ fn details(kernel: &KernelReport) -> Vec<String> {
                 .map(|part| format!("{:>6}  {}", adds(part.speedup), kernel.spelled(&part.settings))),
         );
     }
+    lines.extend(kernel.limit.iter().flat_map(|limit| limit.sentences()));
+    lines.extend(kernel.next_step.iter().map(|step| format!("Next: {step}")));
     lines.extend(remarks(kernel));
     lines.extend(kernel.findings.iter().map(|finding| explain::brief(&kernel.name, finding)));
     lines
@@ -203,6 +224,7 @@ pub fn remarks(kernel: &KernelReport) -> Vec<String> {
     }
     lines.extend(kernel.curve.clone());
     lines.extend(kernel.measured.iter().map(|measured| launch(measured, kernel)));
+    lines.extend(kernel.measured.iter().filter_map(limit::far_from_program));
     if kernel.verdict == Verdict::Faster && kernel.perturbed_bytes > Some(0) {
         lines.push("It also verifies with its floating-point inputs perturbed.".into());
     }
@@ -298,7 +320,7 @@ fn speedup(Speedup { estimate, interval: [low, high] }: Speedup) -> String {
     format!("{estimate:.2}x ({low:.2}-{high:.2})")
 }
 
-fn time(microseconds: f64) -> String {
+pub(super) fn time(microseconds: f64) -> String {
     match microseconds {
         ..99.95 => format!("{microseconds:.1} µs"),
         ..9999.5 => format!("{microseconds:.0} µs"),

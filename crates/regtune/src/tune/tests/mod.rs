@@ -3,6 +3,7 @@
 mod answers;
 mod closures;
 mod frameworks;
+mod limits;
 mod own_lever;
 mod proofs;
 mod restructuring;

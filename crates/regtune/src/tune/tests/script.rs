@@ -17,11 +17,13 @@ use regtune_core::code::names::without_settings;
 use regtune_core::code::ptx::{Bounds, Module};
 use regtune_core::measure::capture::{self, Arguments, Device, Digest, Kernel, Loaded, Manifest, ShapeUse};
 use regtune_core::tuning::Lever;
-use regtune_gpu::{Checks, Comparison, DeviceInfo, Error, LaunchChange, Mismatch, Oracle};
+use regtune_gpu::{Checks, Comparison, Counted, DeviceInfo, Error, LaunchChange, Mismatch, Oracle};
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 use std::time::Duration;
+
+const PEAKS: &str = include_str!("../../../tests/data/peaks-format-1.json");
 
 /// What the GPU is given to run.
 pub struct Seen {
@@ -70,6 +72,8 @@ pub struct Script {
     pub unmeasured: Option<&'static str>,
     pub checks: Checks,
     pub gpu: fn(&Seen) -> Behaviour,
+    /// What a kernel with so many slots counts. None is a fault.
+    pub count: fn(usize) -> Option<Counted>,
     pub program: Program,
     pub runs_program: bool,
     pub tolerance: Option<f64>,
@@ -88,6 +92,7 @@ impl Script {
             unmeasured: None,
             checks: Checks::Passed(Oracle::default()),
             gpu,
+            count: |slots| Some(Counted { slots: vec![[1, 0, 0, 0]; slots], touched: Default::default() }),
             program,
             runs_program: true,
             tolerance: None,
@@ -269,6 +274,11 @@ impl Worker for ScriptedWorker {
                 Behaviour::LateFault => fault(),
                 _ => panic!("a rejected version was timed"),
             },
+            Request::Count { slots, .. } => {
+                assert!(!self.is_perturbed, "work was counted on other inputs than those that were timed");
+                (self.gpu.script.count)(slots).map_or_else(fault, Reply::Counted)
+            }
+            Request::Peaks => Reply::Peaks(serde_json::from_str(PEAKS)?),
         };
         self.is_ruined = matches!(reply, Reply::Failed(_));
         Ok(reply)

@@ -39,22 +39,16 @@ pub enum Noting {
 /// Traces `functions`, which are the module's own. `registers` keeps a traced kernel launchable
 /// wherever the original is.
 pub fn traced(module: &Module, functions: &[&Function], registers: u32, noting: Noting) -> String {
-    let mut edits = Edits::of(module);
-    let instructions = || functions.iter().flat_map(|function| module.instructions(function));
-    let stores_tensors = instructions().any(|own| bulk::stores_tensor(&own));
-    let has_bulk_access = instructions().any(|own| bulk::marks(&own).is_some());
-    edits.declare(&[MARK, if has_bulk_access { bulk::FUNCTIONS } else { "" }].concat());
-    for entry in functions.iter().filter(|function| function.is_entry) {
-        edits.set_bounds(entry, Bounds { max_registers: Some(registers), ..Bounds::default() });
-        edits.remove_shared_spilling(entry);
-    }
+    let mut edits = prepared(module, functions, registers, Reads::BeforeWrites);
+    let mut instructions = functions.iter().flat_map(|function| module.instructions(function));
+    let stores_tensors = instructions.any(|own| bulk::stores_tensor(&own));
     for body in functions.iter().map(|function| Body::of(module, function)) {
         for (at, instruction) in body.instructions.iter().enumerate() {
             let marks = match noting {
                 // What is read through the read-only cache is not written at all. But the trial of a
                 // tensor must leave it alone.
                 Noting::ReadsAndWrites if instruction.has("nc") && !stores_tensors => None,
-                Noting::ReadsAndWrites => bulk::marks(instruction).or_else(|| access_marks(instruction)),
+                Noting::ReadsAndWrites => marks(instruction),
                 Noting::Floats => float_marks(&body, at),
             };
             if let Some(marks) = marks {
@@ -63,6 +57,38 @@ pub fn traced(module: &Module, functions: &[&Function], registers: u32, noting: 
         }
     }
     edits.apply()
+}
+
+/// Which reads set the bits of their bytes.
+#[derive(PartialEq)]
+pub(super) enum Reads {
+    BeforeWrites,
+    All,
+}
+
+/// Declares what marks call, and makes room for that.
+pub(super) fn prepared<'a>(
+    module: &'a Module,
+    functions: &[&Function],
+    registers: u32,
+    reads: Reads,
+) -> Edits<'a> {
+    let mut edits = Edits::of(module);
+    let mut instructions = functions.iter().flat_map(|function| module.instructions(function));
+    edits.declare(&MARK.replace("HIDING_WRITES", if reads == Reads::All { "0" } else { "0xffff" }));
+    if instructions.any(|own| bulk::marks(&own).is_some()) {
+        edits.declare(bulk::FUNCTIONS);
+    }
+    for entry in functions.iter().filter(|function| function.is_entry) {
+        edits.set_bounds(entry, Bounds { max_registers: Some(registers), ..Bounds::default() });
+        edits.remove_shared_spilling(entry);
+    }
+    edits
+}
+
+/// The calls that note what an instruction reads and writes.
+pub(super) fn marks(instruction: &Instruction) -> Option<String> {
+    bulk::marks(instruction).or_else(|| access_marks(instruction))
 }
 
 fn float_marks(body: &Body, at: usize) -> Option<String> {

@@ -1,0 +1,135 @@
+//! Whether more effort on a kernel is worthwhile, and where. A busy kernel may still do needless work,
+//! so none is ever called optimal.
+
+use super::limit::{Limit, State};
+use super::{KernelReport, Verdict};
+use regtune_core::code::ptx::counting::Space;
+use regtune_core::hardware::limit::{Bound, Uncounted, Unit};
+use regtune_core::hardware::occupancy::percent;
+
+/// With less of the GPU time, no gain in a kernel shows in the program.
+const LEAST_SHARE: f64 = 0.02;
+
+/// From here on, only less work helps much.
+const NEAR_PEAK: f64 = 0.8;
+
+/// A part of a unit's work that is large enough to start with.
+const LARGE_PART: f64 = 0.3;
+
+/// With less, more warps are the first thing to try against latency.
+const LOW_OCCUPANCY: f64 = 0.3;
+
+/// For the kernel as the verdict leaves it. Every `keep` has one.
+pub fn next_step(kernel: &KernelReport) -> Option<String> {
+    let is_edited = kernel.verdict == Verdict::Faster;
+    let limit = kernel.limit.as_ref();
+    let state = limit.and_then(|own| if is_edited { own.after.as_ref() } else { Some(&own.before) });
+    let step = match limit.zip(state) {
+        Some((limit, state)) => from_limit(limit, state),
+        None if kernel.verdict == Verdict::Keep => PROFILE.into(),
+        None if is_edited && limit.is_some() => TUNE_AGAIN.into(),
+        None => return None,
+    };
+    Some(match kernel.share < LEAST_SHARE {
+        true => format!(
+            "It takes under {}% of the GPU time, so other kernels come first. {step}",
+            percent(LEAST_SHARE)
+        ),
+        false => step,
+    })
+}
+
+const PROFILE: &str = "Profile it with Nsight Compute to see whether more effort would pay.";
+const TUNE_AGAIN: &str = "Tune again with the edits applied, to see what limits it then.";
+
+fn from_limit(limit: &Limit, state: &State) -> String {
+    let distance = &state.distance;
+    match (distance.bound, distance.busiest()) {
+        (None, _) if distance.counts.uncounted.contains(&Uncounted::NewLaunch) => TUNE_AGAIN.into(),
+        (None, _) => PROFILE.into(),
+        (Some(Bound::Launch), _) => {
+            "Work on its code will not pay. Launch it less often: fuse it with a neighbour, or put the launches in a CUDA graph.".into()
+        }
+        (Some(Bound::Grid), _) => {
+            "More effort should pay. Deal its work out to more threads and blocks, or run other kernels beside it.".into()
+        }
+        (Some(Bound::Latency), _) | (_, None) => format!("More effort should pay. {}", against_latency(limit, state)),
+        (_, Some(unit)) => match waste_of(unit, limit, state) {
+            Some(remedy) => format!("More effort should pay. {remedy}"),
+            None if distance.fraction >= Some(NEAR_PEAK) => format!("Only less work can gain much. {}", less_work(unit)),
+            None => format!("More effort may pay a little, and less work would pay more. {}", less_work(unit)),
+        },
+    }
+}
+
+/// What to do if much of the unit's work is waste.
+fn waste_of(unit: Unit, limit: &Limit, state: &State) -> Option<String> {
+    let counts = &state.distance.counts;
+    let start = |space| {
+        let source =
+            limit.lines.iter().find(|line| line.space == space).and_then(|line| line.source.as_ref());
+        source.map_or(String::new(), |source| format!(", starting at {source}"))
+    };
+    match unit {
+        Unit::DeviceMemory if state.has_sparse_sectors() => {
+            Some(format!("Store the values that it uses next to each other{}.", start(Space::Global)))
+        }
+        Unit::L1Cache | Unit::L2Cache if counts.wasted_sectors > LARGE_PART * counts.sectors => {
+            Some(format!("Let neighbouring threads reach neighbouring addresses{}.", start(Space::Global)))
+        }
+        Unit::SharedMemory if counts.conflict_passes > LARGE_PART * counts.shared_passes => {
+            Some(format!("Pad or reorder its shared arrays to avoid bank conflicts{}.", start(Space::Shared)))
+        }
+        Unit::L2Cache if counts.atomic_sectors > LARGE_PART * counts.sectors => {
+            Some("Combine values within a warp or a block before its atomics.".into())
+        }
+        _ => None,
+    }
+}
+
+fn against_latency(limit: &Limit, state: &State) -> String {
+    if state.distance.block_starts >= Some(NEAR_PEAK) {
+        return "The GPU cannot start blocks much faster, so use larger blocks or give each thread more work.".into();
+    }
+    if let Some(remedy) =
+        [Unit::L2Cache, Unit::SharedMemory].into_iter().find_map(|unit| waste_of(unit, limit, state))
+    {
+        return remedy;
+    }
+    match (state.block, state.occupancy) {
+        (Some(block), Some(occupancy)) if state.is_limited_by_block_size == Some(true) => {
+            format!(
+                "Try another block size than {block}, which holds its occupancy to {}%.",
+                percent(occupancy)
+            )
+        }
+        (_, Some(occupancy)) if occupancy < LOW_OCCUPANCY => format!(
+            "At {}% occupancy few warps hide each other's waits: use less shared memory or fewer live values, or give each thread independent work.",
+            percent(occupancy)
+        ),
+        _ => "Give each thread several independent loads or sums at a time, and use fewer barriers.".into(),
+    }
+}
+
+fn less_work(unit: Unit) -> &'static str {
+    match unit {
+        Unit::DeviceMemory | Unit::L2Cache => {
+            "Move fewer bytes: fuse it with a neighbour, or use narrower types."
+        }
+        Unit::L1Cache | Unit::SharedMemory => {
+            "Load each value less often: let a thread compute several results from values in registers."
+        }
+        Unit::Single => {
+            "Look for values that it computes more than once, or for a library that uses tensor cores."
+        }
+        Unit::Double => {
+            "Look for divisions, roots and repeated values, and for parts that single precision would serve."
+        }
+        Unit::Special => {
+            "Look for divisions, roots, conversions and transcendental functions that could be computed once."
+        }
+        Unit::Integer | Unit::Issue => {
+            "Look for index arithmetic, divisions and branches that could leave its loops, and for idle lanes."
+        }
+    }
+}
