@@ -16,7 +16,7 @@ ROUNDS = 3
 def output_of(*command: str | Path) -> str:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode != 0:
-        sys.exit(f"{command[0]} failed:\n{done.stderr}")
+        sys.exit(f"{command[0]} failed:\n{done.stderr or done.stdout}")
     return done.stdout
 
 

@@ -92,7 +92,9 @@ def read_profile(path: Path) -> dict[str, Metrics]:
     rows = csv.DictReader(line for line in path.read_text().splitlines() if line.startswith('"'))
     return {
         row["Kernel Name"]: {
-            metric: float(value.replace(",", "")) for metric, value in row.items() if "__" in metric and value[:1].isdigit()
+            metric: float(value.replace(",", ""))
+            for metric, value in row.items()
+            if "__" in metric and value[:1].isdigit()
         }
         for row in rows
         if row["Kernel Name"]
@@ -100,7 +102,7 @@ def read_profile(path: Path) -> dict[str, Metrics]:
 
 
 def reference(metrics: Metrics, empty_nanoseconds: float) -> Reference:
-    breakdown = [own for own in metrics if "pct_of_peak" in own and own not in THROUGHPUTS]
+    breakdown = [own for own in metrics if own.endswith(PEAK) and own not in THROUGHPUTS]
     busiest = max(breakdown, key=lambda own: metrics[own])
     percent = max(metrics[own] for own in THROUGHPUTS)
     if percent >= BUSY_PERCENT:
@@ -153,14 +155,18 @@ def compare(name: str, folder: Path) -> None:
     for field, all_errors in errors.items():
         close = sum(error <= BANDWIDTH_WITHIN for error in all_errors)
         worst = max(all_errors, default=0)
-        print(f"{field} is within {BANDWIDTH_WITHIN:.0%} for {close} of {len(all_errors)}; the worst is {worst:.0%} off.")
+        print(
+            f"{field} is within {BANDWIDTH_WITHIN:.0%} for {close} of {len(all_errors)}; the worst is {worst:.0%} off."
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description="Compare regtune's limits with Nsight Compute's.")
     parser.add_argument("regtune", nargs="?", default="dist/regtune")
     parser.add_argument("--set", choices=SETS, action="append", help="only these kernels")
-    parser.add_argument("--keep", type=Path, help="a folder for both tools' results; those in it are not measured again")
+    parser.add_argument(
+        "--keep", type=Path, help="a folder for both tools' results; those in it are not measured again"
+    )
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)

@@ -35,9 +35,9 @@ KERNEL conflicted_transpose(const float *in, float *out, int n) {
     for (int y = threadIdx.y; y < 32; y += 8) out[(32 * blockIdx.x + y) * n + 32 * blockIdx.y + threadIdx.x] = tile[threadIdx.x][y];
 }
 
-KERNEL five_points(const double *in, double *out, int n) {
+KERNEL five_points(const double *in, double *out, int n, int rows) {
     const int x = thread_index(), y = blockIdx.y * blockDim.y + threadIdx.y, i = y * n + x;
-    if (x > 0 && y > 0 && x < n - 1 && y < n - 1) out[i] = 0.2 * (in[i] + in[i - 1] + in[i + 1] + in[i - n] + in[i + n]);
+    if (x > 0 && y > 0 && x < n - 1 && y < rows - 1) out[i] = 0.2 * (in[i] + in[i - 1] + in[i + 1] + in[i - n] + in[i + n]);
 }
 
 KERNEL narrow_blocks(const float *in, float *out, int n) {
@@ -45,11 +45,23 @@ KERNEL narrow_blocks(const float *in, float *out, int n) {
     out[i] = 2 * in[i];
 }
 
-KERNEL plain_product(const float *a, const float *b, float *c, int n) {
+__device__ void multiply(const float *a, const float *b, float *c, int n) {
     const int x = thread_index(), y = blockIdx.y * blockDim.y + threadIdx.y;
     float sum = 0;
     for (int k = 0; k < n; ++k) sum += a[y * n + k] * b[k * n + x];
     c[y * n + x] = sum;
+}
+
+KERNEL plain_product(const float *a, const float *b, float *c, int n) { multiply(a, b, c, n); }
+
+// These two run so long that regtune samples their counts.
+KERNEL long_product(const float *a, const float *b, float *c, int n) { multiply(a, b, c, n); }
+
+KERNEL long_rereads(const float4 *in, float *out, int n, int passes) {
+    float sum = 0;
+    for (int pass = 0; pass < passes; ++pass)
+        for (int i = thread_index(); i < n; i += gridDim.x * blockDim.x) sum += in[i].x * in[i].y + in[i].z * in[i].w * pass;
+    out[thread_index()] = sum;
 }
 
 KERNEL tiled_product(const float *a, const float *b, float *c, int n) {
@@ -149,9 +161,11 @@ int main() {
     { Floats table(2 * M), out(M); cached_gather<<<M / 256, 256>>>(table, out, 2 * M - 1); }
     { Floats in(16 * M), out(16 * M); plain_transpose<<<dim3(128, 512), tile>>>(in, out, 4096); }
     { Floats in(16 * M), out(16 * M); conflicted_transpose<<<dim3(128, 128), tile>>>(in, out, 4096); }
-    { Doubles in(32 * M), out(32 * M); five_points<<<dim3(n / 32, 512), tile>>>(in, out, n); }
+    { Doubles in(32 * M), out(32 * M); five_points<<<dim3(n / 32, 512), tile>>>(in, out, n, 4096); }
     { Floats in(16 * M), out(16 * M); narrow_blocks<<<dim3(256, 2048), dim3(16, 2)>>>(in, out, 4096); }
     { Floats a(M), b(M), c(M); plain_product<<<dim3(32, 128), tile>>>(a, b, c, 1024); }
+    { Floats a(9 * M), b(9 * M), c(9 * M); long_product<<<dim3(96, 384), tile>>>(a, b, c, 3072); }
+    { Floats in(64 * M), out(M); long_rereads<<<1056, 256>>>((float4 *)in.data, out, 16 * M, 32); }
     { Floats a(M), b(M), c(M); tiled_product<<<dim3(32, 32), dim3(32, 32)>>>(a, b, c, 1024); }
     { Floats matrix(32 * M), out(M / 2); row_sums<<<M / 512, 256>>>(matrix, out, 64); }
     { Floats values(4 * M); polynomial<<<4 * M / 256, 256>>>(values, 1024); }

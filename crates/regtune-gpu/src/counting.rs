@@ -4,8 +4,8 @@ use crate::Result;
 use crate::driver::{self, DeviceMemory};
 use crate::probe::words;
 use crate::replay::{LaunchChange, Replay};
-use regtune_core::code::ptx::counting::{COPIES, COUNTERS_VARIABLE, Slot};
-use regtune_core::hardware::limit::Touched;
+use regtune_core::code::ptx::counting::{COPIES, COUNTERS_VARIABLE, L1_TAGS, Slot, thinning};
+use regtune_core::hardware::limit::{SECTOR_BYTES, Touched};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,7 +20,13 @@ impl Replay<'_> {
         let code = self.load(image, launch)?;
         let copy_bytes = (slots * size_of::<Slot>()) as u64;
         let counters = DeviceMemory::zeroed(COPIES as u64 * copy_bytes)?;
-        let place = [counters.address, copy_bytes];
+        let thinning = thinning(self.recording.nanoseconds);
+        // An odd number, so that arrays a power of two apart do not meet.
+        let l2_tag_count = ((self.gpu.info.l2_bytes / (2 * SECTOR_BYTES)) >> thinning) | 1;
+        let (l1_tags, l2_tags) =
+            (DeviceMemory::zeroed(4 * L1_TAGS)?, DeviceMemory::zeroed(4 * l2_tag_count)?);
+        let place =
+            [counters.address, copy_bytes, l1_tags.address, l2_tags.address, l2_tag_count, thinning.into()];
         let variable = code.module.variable(COUNTERS_VARIABLE, size_of_val(&place) as u64);
         let variable = variable.ok_or_else(|| crate::Error::Capture("the code has no counters".into()))?;
         driver::upload(variable, place.map(u64::to_le_bytes).as_flattened())?;
@@ -28,7 +34,7 @@ impl Replay<'_> {
 
         let mut sums = vec![Slot::default(); slots];
         for copy in words(counters.address, (COPIES * sums.as_flattened().len()) as u32)?.chunks(4 * slots) {
-            sums.as_flattened_mut().iter_mut().zip(copy).for_each(|(sum, count)| *sum += count);
+            sums.as_flattened_mut().iter_mut().zip(copy).for_each(|(sum, count)| *sum += count << thinning);
         }
         let table = self.memory.table(&code.placement, Some(&cells), |_| true)?;
         let [read_bytes, written_bytes, read_sectors, written_sectors, fetched_pairs, occupied_sectors] =

@@ -65,5 +65,9 @@ extern "C" __global__ void read_all(uint4 *zeros, unsigned mask) {
     if (any) zeros->x = 0;
 }
 
-// Each thread stores one word, in a line that no other lane of its warp has.
+// In these two each thread reaches one word, in a line that no other lane of its warp has.
+extern "C" __global__ void gather(unsigned *zeros, unsigned mask) {
+    if (__ldcg(zeros + 8 * (thread_index() * 37 & mask))) *zeros = 0;
+}
+
 extern "C" __global__ void scatter(unsigned *words, unsigned mask) { words[8 * (thread_index() * 37 & mask)] = 0; }

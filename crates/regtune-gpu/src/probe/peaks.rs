@@ -21,7 +21,7 @@ const ROUNDS: u32 = 32;
 const WAVES: u32 = 4;
 const SPIN_CYCLES: u32 = 1 << 20;
 const MANY_BLOCKS: u32 = 1 << 18;
-const SCATTERED_SECTORS: u32 = 1 << 25;
+const SCATTERED_LINES: u32 = 1 << 25;
 
 /// On every GPU that can count its work. Each issues one instruction in a cycle.
 const SCHEDULERS_PER_SM: f64 = 4.0;
@@ -49,7 +49,8 @@ impl Gpu {
         let cached_bytes = 1 << (self.info.l2_bytes / 4).max(1 << 16).ilog2();
         let (from_memory, from_l2) = (read(bytes)?.min(copy), read(cached_bytes)?);
         let sector_mask = (cached_bytes / SECTOR_BYTES - 1) as u32;
-        let scatter = time("scatter", (SCATTERED_SECTORS / THREADS).into(), &sector_mask.to_le_bytes())?;
+        let lines = |name| time(name, (SCATTERED_LINES / THREADS).into(), &sector_mask.to_le_bytes());
+        let (gather, scatter) = (lines("gather")?, lines("scatter")?);
 
         let warps = WAVES * sms * driver::capacity()?.warps;
         let instructions = f64::from(warps) * f64::from(ROUNDS * ROUND);
@@ -66,7 +67,8 @@ impl Gpu {
             l2_bytes: self.info.l2_bytes,
             memory_gb_per_second: bytes as f64 / from_memory / 1e3,
             l2_gb_per_second: bytes as f64 / from_l2 / 1e3,
-            stored_sectors_per_microsecond: f64::from(SCATTERED_SECTORS) / scatter,
+            loaded_lines_per_microsecond: f64::from(SCATTERED_LINES) / gather,
+            stored_lines_per_microsecond: f64::from(SCATTERED_LINES) / scatter,
             instructions_per_microsecond: SCHEDULERS_PER_SM * f64::from(sms) * clock_mhz,
             single_per_microsecond: rate("in_single")?,
             double_per_microsecond: rate("in_double")?,

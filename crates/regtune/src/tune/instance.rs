@@ -148,7 +148,7 @@ impl<'a> Instance<'a> {
         let excerpt = module.excerpt(entry).filter(|_| !self.unit.is_relocatable());
         let module = excerpt.as_deref().unwrap_or(module);
         let counting = RefCell::new(Counting::default());
-        // A call through a pointer may reach any function.
+        // Linked units may call any function.
         let rewrite = |module: &Module| {
             let functions = module.functions.iter().filter(|own| !own.is_entry || own.name == *name);
             counting.borrow_mut().rewrite(module, &Vec::from_iter(functions), registers)

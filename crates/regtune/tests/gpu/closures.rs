@@ -81,6 +81,10 @@ fn kokkos_policies_get_tiles_teams_and_bounds_and_a_sum_keeps_its_order() {
         assert_confirmed_with(at(words), "tile");
     }
     assert_eq!(at("\"smooth\"")["label"], "smooth");
+    // A tile is timed in the program, and changes no byte that is read or written.
+    let limit = &at("\"smooth\"")["limit"];
+    assert!(limit["bytes"].as_u64() > Some(0) && limit["is_limited_by_block_size"] == true, "{limit:#}");
+    assert!(limit["after"].is_null() || limit["after"]["bytes"] == limit["bytes"], "{limit:#}");
     assert_confirmed_with(at("\"rows\""), "team");
     assert_confirmed_with(at("\"crowded\""), "launch_bounds");
     let sum = at("\"sum\"");

@@ -26,6 +26,11 @@ pub struct Counts {
     pub atomic_sectors: f64,
     /// The 128-byte lines that its requests to global and local memory ask the L1 cache for.
     pub cache_lines: f64,
+    pub stored_lines: f64,
+    /// Of its loads, by a model of the caches: what misses the L1 cache, and the pairs of sectors that miss the L2 too.
+    pub missed_sectors: f64,
+    pub missed_lines: f64,
+    pub missed_pairs: f64,
     /// Over the banks of shared memory.
     pub shared_passes: f64,
     pub conflict_passes: f64,
@@ -84,8 +89,13 @@ impl Counts {
         (!self.uncounted.contains(&Uncounted::TensorCores)).then_some(self.single_flops + self.double_flops)
     }
 
-    /// The least that device memory must move for it, if the L2 cache starts empty.
-    pub fn moved_bytes(&self) -> u64 {
-        SECTOR_BYTES * (2 * self.touched.fetched_pairs + self.touched.written_sectors)
+    pub fn fits_in(&self, cache_bytes: u64) -> bool {
+        self.touched.occupied_sectors * SECTOR_BYTES <= cache_bytes
+    }
+
+    /// What device memory moves for it, if an L2 cache of this size starts empty.
+    pub fn moved_bytes(&self, l2_bytes: u64) -> u64 {
+        let missed_pairs = if self.fits_in(l2_bytes) { 0 } else { self.missed_pairs as u64 };
+        SECTOR_BYTES * (2 * self.touched.fetched_pairs.max(missed_pairs) + self.touched.written_sectors)
     }
 }

@@ -27,8 +27,9 @@ pub struct Peaks {
     pub l2_bytes: u64,
     pub memory_gb_per_second: f64,
     pub l2_gb_per_second: f64,
-    /// Of stores that each reach a sector in another line.
-    pub stored_sectors_per_microsecond: f64,
+    /// From and to the L2 cache, with one sector of each line.
+    pub loaded_lines_per_microsecond: f64,
+    pub stored_lines_per_microsecond: f64,
     pub instructions_per_microsecond: f64,
     pub single_per_microsecond: f64,
     pub double_per_microsecond: f64,
@@ -120,7 +121,7 @@ impl Unit {
 impl Distance {
     pub fn of(counts: Counts, timed: Timed, peaks: &Peaks) -> Self {
         let rate = |bytes: u64| bytes as f64 / timed.microseconds / 1e3;
-        let is_cached = timed.is_warm && counts.touched.occupied_sectors * SECTOR_BYTES <= peaks.l2_bytes;
+        let is_cached = timed.is_warm && counts.fits_in(peaks.l2_bytes);
         let units = uses(&counts, timed, peaks, is_cached);
         let resident = f64::from(timed.blocks_per_sm * timed.multiprocessors);
         let is_replayed = !counts.uncounted.contains(&Uncounted::NewLaunch);
@@ -137,7 +138,10 @@ impl Distance {
             fraction: bound.map(|_| units.first().map_or(0.0, |busiest| busiest.fraction)),
             bytes: counts.bytes(),
             gb_per_second: counts.bytes().map(rate),
-            moved_gb_per_second: counts.bytes().filter(|_| !is_cached).map(|_| rate(counts.moved_bytes())),
+            moved_gb_per_second: counts
+                .bytes()
+                .filter(|_| !is_cached)
+                .map(|_| rate(counts.moved_bytes(peaks.l2_bytes))),
             flops: counts.flops(),
             microseconds: timed.microseconds,
             units,
@@ -174,12 +178,14 @@ fn uses(counts: &Counts, timed: Timed, peaks: &Peaks, is_cached: bool) -> Vec<Us
     let of_sms = |count: f64, peak: f64| {
         count / (peak * f64::from(timed.multiprocessors) / f64::from(peaks.multiprocessors))
     };
+    // The misses of bulk copies and of a new launch are not known, but each sector passes once.
     let Touched { read_sectors, written_sectors, .. } = counts.touched;
-    // Every store goes to the L2 cache. Of the reads, only the first of each sector surely does.
-    let l2_bytes = (SECTOR_BYTES * (read_sectors + written_sectors)) as f64;
-    let l2 = (l2_bytes / peaks.l2_gb_per_second / 1e3)
-        .max(counts.stored_sectors / peaks.stored_sectors_per_microsecond);
-    let moved_bytes = if is_cached { 0.0 } else { counts.moved_bytes() as f64 };
+    let l2_sectors =
+        counts.missed_sectors.max(read_sectors as f64) + counts.stored_sectors.max(written_sectors as f64);
+    let l2 = (SECTOR_BYTES as f64 * l2_sectors / peaks.l2_gb_per_second / 1e3)
+        .max(counts.missed_lines / peaks.loaded_lines_per_microsecond)
+        .max(counts.stored_lines / peaks.stored_lines_per_microsecond);
+    let moved_bytes = if is_cached { 0.0 } else { counts.moved_bytes(peaks.l2_bytes) as f64 };
     // Shared memory and the L1 cache are one unit, which is named after its larger part.
     let on_chip = if counts.shared_passes > counts.cache_lines { Unit::SharedMemory } else { Unit::L1Cache };
     let busy_microseconds = [

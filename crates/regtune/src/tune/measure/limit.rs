@@ -225,6 +225,9 @@ fn users_frame<'a>(instance: &Instance, frames: &'a [Place]) -> Option<&'a Place
 fn name_of(target: &Target, place: &Place) -> String {
     let path = Path::new(&*place.file);
     // A build runs in a copy that is gone by the time that anybody reads this.
-    let project = target.tuner.project.filter(|_| path.is_absolute());
-    format!("{}:{}", project.map_or(path.into(), |project| project.name_of(path)).display(), place.line)
+    let in_project = target.tuner.project.filter(|_| path.is_absolute()).map(|project| project.name_of(path));
+    let name = in_project.as_deref().unwrap_or(path);
+    // Pages are shared, and a whole path means nothing to their readers.
+    let name = name.file_name().filter(|_| name.is_absolute()).map_or(name, Path::new);
+    format!("{}:{}", name.display(), place.line)
 }

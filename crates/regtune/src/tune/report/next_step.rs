@@ -16,6 +16,9 @@ const NEAR_PEAK: f64 = 0.8;
 /// A part of a unit's work that is large enough to start with.
 const LARGE_PART: f64 = 0.3;
 
+/// Between two atomics. They take less time than one of those.
+const FEW_INSTRUCTIONS: f64 = 100.0;
+
 /// With less, more warps are the first thing to try against latency.
 const LOW_OCCUPANCY: f64 = 0.3;
 
@@ -50,6 +53,9 @@ fn from_limit(limit: &Limit, state: &State) -> String {
         (Some(Bound::Launch), _) => {
             "Work on its code will not pay. Launch it less often: fuse it with a neighbour, or put the launches in a CUDA graph.".into()
         }
+        (Some(Bound::Grid | Bound::Latency), _) | (_, Some(Unit::L2Cache)) if is_mostly_atomics(state) => {
+            "More effort should pay. Combine values within a warp or a block before its atomics.".into()
+        }
         (Some(Bound::Grid), _) => {
             "More effort should pay. Deal its work out to more threads and blocks, or run other kernels beside it.".into()
         }
@@ -60,6 +66,13 @@ fn from_limit(limit: &Limit, state: &State) -> String {
             None => format!("More effort may pay a little, and less work would pay more. {}", less_work(unit)),
         },
     }
+}
+
+/// Atomics on one address wait for each other, which no unit's peak shows.
+fn is_mostly_atomics(state: &State) -> bool {
+    let counts = &state.distance.counts;
+    counts.atomic_sectors > LARGE_PART * counts.sectors
+        && counts.instructions < FEW_INSTRUCTIONS * counts.atomic_sectors
 }
 
 /// What to do if much of the unit's work is waste.
@@ -79,9 +92,6 @@ fn waste_of(unit: Unit, limit: &Limit, state: &State) -> Option<String> {
         }
         Unit::SharedMemory if counts.conflict_passes > LARGE_PART * counts.shared_passes => {
             Some(format!("Pad or reorder its shared arrays to avoid bank conflicts{}.", start(Space::Shared)))
-        }
-        Unit::L2Cache if counts.atomic_sectors > LARGE_PART * counts.sectors => {
-            Some("Combine values within a warp or a block before its atomics.".into())
         }
         _ => None,
     }

@@ -163,6 +163,9 @@ fn each_kokkos_kernel_gets_its_own_tile_where_that_is_safe() {
         assert_faster(of(&report, word), "tile 64x4");
     }
     assert_eq!(of(&report, "Fill").label.as_deref(), Some("filling"));
+    let limit = of(&report, "Fill").limit.as_ref().unwrap();
+    let after = &limit.after.as_ref().unwrap().distance;
+    assert_eq!((limit.before.distance.microseconds, after.microseconds, after.bound), (100.0, 50.0, None));
     let notes = |word| of(&report, word).notes.concat();
     assert!(
         notes("adding")

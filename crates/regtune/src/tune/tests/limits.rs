@@ -1,9 +1,93 @@
 //! The limit of a kernel, from its counting build to the report.
 
+use super::*;
 use crate::compile::project::tests::Folder;
+use crate::tune::report::text;
 use regtune_core::code::ptx::Module;
 use regtune_core::code::ptx::counting::Counting;
+use regtune_core::hardware::limit::{Bound, Touched};
+use regtune_core::tuning::levers::{Registers, Restrict};
+use regtune_gpu::Counted;
 use std::fs;
+
+/// It reads 160 MB in the 100 µs of a scripted launch, and each access takes 32 sectors where 4 would do.
+fn scattered(slots: usize) -> Option<Counted> {
+    let touched = Touched {
+        read_bytes: 160_000_000,
+        read_sectors: 5_000_000,
+        fetched_pairs: 2_500_000,
+        occupied_sectors: 5_000_000,
+        ..Touched::default()
+    };
+    Some(Counted { slots: vec![[10, 320, 280, 0]; slots], touched })
+}
+
+#[test]
+fn an_edited_kernel_has_its_limit_before_and_after() {
+    let report =
+        Script { count: scattered, ..Script::new(KERNEL, restrict_doubles_the_speed) }.tune(&[&Restrict]);
+    let limit = report.kernels[0].limit.as_ref().unwrap();
+    let (before, after) = (&limit.before.distance, &limit.after.as_ref().unwrap().distance);
+    assert_eq!((before.bound, before.gb_per_second), (Some(Bound::Grid), Some(1600.0)));
+    assert_eq!((after.bound, after.gb_per_second), (Some(Bound::Memory), Some(3200.0)));
+
+    let printed = text::render(&report, false);
+    for words in [
+        "small grid -> memory 100%",
+        "It reads and writes 160 MB, at 1600 GB/s.",
+        "app.cu:6: a warp's access takes 32.0 sectors where 4.0 would hold its bytes.",
+        "Next: Only less work can gain much. Move fewer bytes",
+    ] {
+        assert!(printed.contains(words), "{words}\n{printed}");
+    }
+    assert!(!printed.contains("optimal") && !printed.contains("Warning"), "{printed}");
+
+    // The four fields stand in `limit` itself, and a saved report gives the same text.
+    let json = serde_json::to_value(&report).unwrap();
+    let fields =
+        ["bytes", "gb_per_second", "bound"].map(|name| json["kernels"][0]["limit"][name].to_string());
+    assert_eq!(fields, ["160000000", "1600.0", "\"grid\""]);
+    assert_eq!(json["kernels"][0]["limit"]["fraction"], 1600.0 / limit.peaks.memory_gb_per_second);
+    assert_eq!(text::render(&serde_json::from_value(json).unwrap(), false), printed);
+}
+
+#[test]
+fn edits_that_the_proof_withdraws_leave_no_limit_after_them() {
+    let program: script::Program = |_, run| {
+        run.output = format!("patched: {}", run.is_patched);
+        Ok(())
+    };
+    let report = Script { program, ..Script::new(KERNEL, restrict_doubles_the_speed) }.tune(&[&Restrict]);
+    let kernel = &report.kernels[0];
+    assert!(kernel.verdict == Verdict::Keep && kernel.limit.as_ref().unwrap().after.is_none());
+    assert!(kernel.next_step.as_ref().unwrap().contains("more threads and blocks"));
+}
+
+#[test]
+fn a_keep_has_its_verdict_and_a_next_step_when_the_counting_fails() {
+    let report = Script { count: |_| None, ..Script::new(KERNEL, |_| Speedup(1.0)) }.tune(&[&Registers]);
+    assert_unpatched(&report, Verdict::Keep, "2% faster");
+    assert!(report.kernels[0].limit.is_none());
+    let printed = text::render(&report, false);
+    assert!(printed.contains("not known, because its traced replay fails: it faulted"), "{printed}");
+    assert!(printed.contains("Next: Profile it"), "{printed}");
+}
+
+#[test]
+fn a_replay_that_is_far_from_the_program_gets_a_warning() {
+    let mut report = Script::new(KERNEL, |_| Speedup(1.0)).tune(&[]);
+    for (program, replay, is_far) in
+        [(60.0, 100.0, true), (140.0, 100.0, true), (85.0, 100.0, false), (2.0, 4.0, false)]
+    {
+        let measured = &mut report.kernels[0].measured[0];
+        (measured.program_microseconds, measured.microseconds) = (program, replay);
+        assert_eq!(
+            text::render(&report, false).contains("Warning: with grid 64 the replay takes"),
+            is_far,
+            "{program}"
+        );
+    }
+}
 
 #[test]
 fn kernels_of_every_kind_compile_with_counters() {

@@ -28,15 +28,18 @@ __global__ void rereads(const double *weights, double *out, int rounds) {
     out[thread_index() / 2] = sum;
 }
 
-__device__ __noinline__ float first_of(const float *values) { return *values; }
-__device__ __noinline__ float second_of(const float *values) { return values[1]; }
+// The compiler would move a plain load into the caller, which knows the memory.
+__device__ __noinline__ float first_of(const float *values) {
+    float value;
+    asm volatile("ld.f32 %0, [%1];" : "=f"(value) : "l"(values) : "memory");
+    return value;
+}
 
-// Its callee is reached through a pointer, and reads from both memories.
-__global__ void generic(const float *in, float *out, int which) {
-    __shared__ float tile[257];
-    float (*const read)(const float *) = which ? second_of : first_of;
-    tile[threadIdx.x] = read(in + thread_index());
-    out[thread_index()] = read(tile + threadIdx.x) + 1;
+// Its callee reads from both memories.
+__global__ void generic(const float *in, float *out) {
+    __shared__ float tile[256];
+    tile[threadIdx.x] = first_of(in + thread_index());
+    out[thread_index()] = first_of(tile + threadIdx.x) + 1;
 }
 
 __global__ void copied_ahead(const float4 *in, float *out) {
@@ -59,7 +62,7 @@ int main() {
     strided<<<N / 256, 256>>>(in, out);
     conflicted<<<N / 1024, 1024>>>(in, out);
     rereads<<<N / 32, 32>>>(weights, sums, 100);
-    generic<<<N / 256, 256>>>(in, out, 0);
+    generic<<<N / 256, 256>>>(in, out);
     copied_ahead<<<N / 256, 256>>>((float4 *)in, out);
 
     cudaResourceDesc resource = {cudaResourceTypeLinear};

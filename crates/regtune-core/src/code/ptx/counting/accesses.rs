@@ -105,8 +105,13 @@ fn merge_shared_loads(all: &mut Vec<Access>, instructions: &[Instruction]) {
 }
 
 impl Access<'_> {
-    /// To stand before its instruction, which has this guard.
-    pub fn call(&self, guard: &str, slot: usize) -> String {
+    /// Stores and atomics always go on to the L2 cache.
+    pub fn may_hit_cache(&self) -> bool {
+        self.space == Space::Global && !self.writes
+    }
+
+    /// To stand before its instruction, which has this guard. Its misses take the next slot.
+    pub fn calls(&self, guard: &str, slot: usize) -> String {
         let Self { base, offset, bytes, .. } = *self;
         let mut text =
             String::from("{ .reg .b64 regtune_address; .reg .b32 regtune_offset; .reg .pred regtune_runs; ");
@@ -121,6 +126,9 @@ impl Access<'_> {
                 "mov.pred regtune_runs, 0; {guard} isspacep.{space} regtune_runs, regtune_address; "
             );
             guard = "@regtune_runs";
+        }
+        if self.may_hit_cache() {
+            text += &format!("{guard} call regtune_count_misses, (regtune_address, {}); ", slot + 1);
         }
         if self.space == Space::Global {
             return text

@@ -12,6 +12,9 @@ pub fn of(module: &Module, instruction: &Instruction) -> Counts {
     let is_float =
         instruction.modifiers().any(|own| own.starts_with('f') && own != "ftz" || own.starts_with("bf16"));
     match instruction.name() {
+        "mov" if instruction.sources().iter().any(|own| own.contains("id.")) => plain(1.0),
+        // Addresses are loaded into registers.
+        "ld" if instruction.has("param") && instruction.has("u64") => plain(1.0),
         // These become operands of other instructions.
         "mov" | "cvta" => plain(0.0),
         "ld" | "st" if instruction.has("param") || instruction.has("const") => plain(0.0),

@@ -5,30 +5,42 @@
 
 mod accesses;
 mod costs;
+mod stretches;
 #[cfg(test)]
 mod tests;
 
-use super::instruction::names_in;
 use super::lines::Place;
-use super::{Edits, Function, Instruction, Module, Statement, trace};
+use super::{Edits, Function, Instruction, Module, trace};
 use crate::code::cubin::lines::Place as SourceLine;
 use crate::hardware::arch::WARP_SIZE;
 use crate::hardware::limit::{Counts, Touched};
 use accesses::Access;
 pub use accesses::Space;
-use std::collections::HashSet;
+use stretches::stretches;
 
-/// The variable that receives two u64: the address of the counters, and the bytes of one copy of them.
+/// The variable that receives six u64: the address of the counters, the bytes of one copy of them, the
+/// addresses of the tags of the L1 caches and of the L2 cache, the number of the latter, and the
+/// [`thinning`]. A tag is a u32.
 pub const COUNTERS_VARIABLE: &str = "regtune_counters";
 
 /// As in `count.ptx`, which also says what each counter of a slot holds.
 pub const COPIES: usize = 128;
 pub type Slot = [u64; 4];
 
+/// For up to 256 SMs. Each gets twice what the largest L1 cache holds, since a tag has only one place.
+pub const L1_TAGS: u64 = 256 << 14;
+
 const FUNCTIONS: &str = include_str!("count.ptx");
 
 /// The first that has `match`.
 const LEAST_TARGET: u32 = 70;
+
+/// Counting makes a launch a hundred times as slow. So one of over a millisecond counts only one in two to
+/// this power of its events. Its bytes stay exact.
+pub fn thinning(nanoseconds: u64) -> u32 {
+    const MOST: u32 = 6;
+    nanoseconds.div_ceil(1_000_000).next_power_of_two().ilog2().min(MOST)
+}
 
 /// What the slots of a kernel stand for. Linked modules add to one of these.
 #[derive(Default)]
@@ -39,6 +51,8 @@ pub struct Counting {
 enum Meaning {
     /// What one warp does in it.
     Stretch(Counts),
+    /// Of the load in the slot before it.
+    Misses,
     Access {
         space: Space,
         reads: bool,
@@ -71,25 +85,29 @@ impl Counting {
         let source_line = |own: &Place| {
             Some(SourceLine { file: files.get(&own.file)?.as_str().into(), line: own.line as u32 })
         };
-        for stretch in functions.iter().flat_map(|function| stretches(module, function)) {
-            let mut counts = Counts::default();
-            let call = format!("call regtune_count_stretch, ({});\n", self.slots.len());
-            edits.insert(stretch.instructions[0].span.start, call);
-            let slot = self.slots.len();
-            self.slots.push(Meaning::Stretch(Counts::default()));
-            for access in accesses::of(&stretch.instructions) {
-                let frames = stretch.frames[access.at].iter().filter_map(source_line).collect();
-                self.add_access(&mut edits, &stretch.instructions[access.at], &access, frames);
-                // ptxas makes one instruction of them.
-                counts.instructions -= f64::from(access.merged_loads - 1);
-            }
-            for instruction in &stretch.instructions {
-                counts.add(&costs::of(module, instruction), 1.0, 1.0);
-                if let Some(marks) = trace::marks(instruction) {
-                    edits.insert(instruction.span.start, marks);
+        for function in functions {
+            let all = stretches(module, function);
+            let mut counts = Vec::from_iter(all.iter().map(|stretch| stretch.counts(module)));
+            for index in 1..all.len().saturating_sub(1) {
+                if all[index - 1].branches_to(&all[index + 1]) {
+                    let [before, skipped] = counts.get_disjoint_mut([index - 1, index]).expect("they differ");
+                    all[index].predicate(skipped, before);
                 }
             }
-            self.slots[slot] = Meaning::Stretch(counts);
+            for (stretch, counts) in all.iter().zip(counts) {
+                let call = format!("call regtune_count_stretch, ({});\n", self.slots.len());
+                edits.insert(stretch.instructions[0].span.start, call);
+                self.slots.push(Meaning::Stretch(counts));
+                for access in accesses::of(&stretch.instructions) {
+                    let frames = stretch.frames[access.at].iter().filter_map(source_line).collect();
+                    self.add_access(&mut edits, &stretch.instructions[access.at], &access, frames);
+                }
+                for instruction in &stretch.instructions {
+                    if let Some(marks) = trace::marks(instruction) {
+                        edits.insert(instruction.span.start, marks);
+                    }
+                }
+            }
         }
         let text = edits.apply();
         if module.target.number() >= LEAST_TARGET {
@@ -105,13 +123,12 @@ impl Counting {
         access: &Access,
         frames: Vec<SourceLine>,
     ) {
-        edits.insert(instruction.span.start, access.call(instruction.guard, self.slots.len()));
-        self.slots.push(Meaning::Access {
-            space: access.space,
-            reads: access.reads,
-            writes: access.writes,
-            frames,
-        });
+        let Access { space, reads, writes, .. } = *access;
+        edits.insert(instruction.span.start, access.calls(instruction.guard, self.slots.len()));
+        self.slots.push(Meaning::Access { space, reads, writes, frames });
+        if access.may_hit_cache() {
+            self.slots.push(Meaning::Misses);
+        }
     }
 
     /// The whole launch, from its counters.
@@ -123,6 +140,11 @@ impl Counting {
                 Meaning::Stretch(ref own) => {
                     total.add(own, requests, requests * f64::from(WARP_SIZE) - second)
                 }
+                Meaning::Misses => {
+                    total.missed_sectors += second;
+                    total.missed_lines += third;
+                    total.missed_pairs += fourth;
+                }
                 Meaning::Access { space: Space::Shared, .. } => {
                     total.shared_passes += second;
                     total.conflict_passes += third;
@@ -133,6 +155,7 @@ impl Counting {
                     total.cache_lines += requests + fourth;
                     if writes {
                         total.stored_sectors += second;
+                        total.stored_lines += requests + fourth;
                     }
                     if reads && writes {
                         total.atomic_sectors += second;
@@ -155,53 +178,4 @@ impl Counting {
         }
         all
     }
-}
-
-/// Instructions that run equally often. The vectors have an element for each, and are not empty.
-#[derive(Default)]
-struct Stretch<'a> {
-    instructions: Vec<Instruction<'a>>,
-    frames: Vec<Vec<Place>>,
-}
-
-fn stretches<'a>(module: &'a Module, function: &Function) -> Vec<Stretch<'a>> {
-    let (targets, mut all_frames) =
-        (branch_targets(module, function), module.inlined_frames(function).into_iter());
-    let (mut all, mut frames) = (vec![Stretch::default()], Vec::new());
-    for statement in module.statements(function) {
-        match statement {
-            Statement::Label(label) if targets.contains(label) => all.push(Stretch::default()),
-            Statement::Location(_, line) => {
-                // Line 0 is code that the compiler moved.
-                frames = all_frames.next().filter(|_| line > 0).unwrap_or_default();
-            }
-            Statement::Instruction(instruction) => {
-                let leaves = matches!(instruction.name(), "bra" | "brx" | "ret" | "exit");
-                let last = all.last_mut().expect("it starts with one");
-                last.instructions.push(instruction);
-                last.frames.push(frames.clone());
-                if leaves {
-                    all.push(Stretch::default());
-                }
-            }
-            _ => {}
-        }
-    }
-    all.retain(|stretch| !stretch.instructions.is_empty());
-    all
-}
-
-/// Other labels are for debuggers, or name a prototype in the middle of a call.
-fn branch_targets<'a>(module: &'a Module, function: &Function) -> HashSet<&'a str> {
-    let mut targets = HashSet::new();
-    for statement in module.statements(function) {
-        match statement {
-            Statement::Instruction(own) if own.name() == "bra" => targets.extend(own.operands()),
-            Statement::Directive(span) if module.code[span.clone()].starts_with(".branchtargets") => {
-                targets.extend(names_in(&module.code[span]))
-            }
-            _ => {}
-        }
-    }
-    targets
 }

@@ -60,7 +60,6 @@ pub fn traced(module: &Module, functions: &[&Function], registers: u32, noting: 
 }
 
 /// Which reads set the bits of their bytes.
-#[derive(PartialEq)]
 pub(super) enum Reads {
     BeforeWrites,
     All,
@@ -75,7 +74,12 @@ pub(super) fn prepared<'a>(
 ) -> Edits<'a> {
     let mut edits = Edits::of(module);
     let mut instructions = functions.iter().flat_map(|function| module.instructions(function));
-    edits.declare(&MARK.replace("HIDING_WRITES", if reads == Reads::All { "0" } else { "0xffff" }));
+    let (hiding_writes, load) = match reads {
+        Reads::BeforeWrites => ("0xffff", "ld.volatile.global"),
+        // A stale cell then only sets a bit twice, so the L1 cache may serve it.
+        Reads::All => ("0", "ld.global.ca"),
+    };
+    edits.declare(&MARK.replace("HIDING_WRITES", hiding_writes).replace("LOAD_CELL", load));
     if instructions.any(|own| bulk::marks(&own).is_some()) {
         edits.declare(bulk::FUNCTIONS);
     }

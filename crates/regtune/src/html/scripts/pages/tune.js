@@ -1,6 +1,17 @@
 // The page of `tune`.
 
-import { change, count, interval, percent, sentence, spills, time, times, typeset } from "scripts/format.js";
+import {
+  change,
+  count,
+  interval,
+  percent,
+  sentence,
+  spills,
+  time,
+  times,
+  typeset,
+  UNKNOWN,
+} from "scripts/format.js";
 import { answer } from "scripts/parts/answer.js";
 import { badge, folded, list, section, tile, tiles } from "scripts/parts/basics.js";
 import { foldedCalculator } from "scripts/parts/calculator.js";
@@ -8,7 +19,9 @@ import { copyButton } from "scripts/parts/copying.js";
 import { findingsSection } from "scripts/parts/findings.js";
 import { heatMap } from "scripts/parts/heat-map.js";
 import { kernelBrowser } from "scripts/parts/kernels.js";
+import { limitSection } from "scripts/parts/limit.js";
 import { patchCard } from "scripts/parts/patch.js";
+import { roofline } from "scripts/parts/roofline.js";
 import { table } from "scripts/parts/table.js";
 import { timeChart } from "scripts/parts/time-chart.js";
 import { html, nothing } from "vendor/lit-html.js";
@@ -43,6 +56,13 @@ const columns = [
   },
 ];
 
+const limitColumn = {
+  title: "Limit",
+  basis: "measured",
+  isText: true,
+  value: (kernel) => typeset(kernel.brief_limit ?? UNKNOWN),
+};
+
 const variantColumns = [
   { title: "Settings", isText: true, value: (variant) => variant.label },
   { title: "Time", basis: "measured", value: (variant) => variant.microseconds, format: time },
@@ -62,11 +82,12 @@ export const page = ({ arch, summary, kernels, patch, comparison }) => [
   patchCard(patch, comparison),
   kernelBrowser({
     kernels,
-    columns,
+    columns: kernels.some((kernel) => kernel.limit) ? [...columns, limitColumn] : columns,
     details: (kernel) => details(kernel, arch),
     mark: verdict,
     noun: "kernel",
   }),
+  roofline(kernels),
 ];
 
 function details(kernel, arch) {
@@ -74,7 +95,7 @@ function details(kernel, arch) {
   const remarks = list(kernel.remarks.map(typeset));
   const diagnosis = [findingsSection(kernel.findings), heatMap(kernel)];
   const reason = html`<p class="reason">${sentence(typeset(kernel.headline))}.</p>`;
-  if (!now || !main) return [reason, remarks, diagnosis];
+  if (!now || !main) return [reason, limitSection(kernel), remarks, diagnosis];
 
   const launch = {
     arch,
@@ -83,7 +104,7 @@ function details(kernel, arch) {
     shared_bytes: now.shared_bytes + main.dynamic_shared_bytes,
   };
   return html`
-    ${isFaster(kernel) ? nothing : reason} ${figures(kernel)}
+    ${isFaster(kernel) ? nothing : reason} ${figures(kernel)} ${limitSection(kernel)}
     <div class="columns wide-first">
       ${section("Time against registers", "measured", timeChart(kernel, launch))}
       <div>${edits(kernel)} ${section("What it rests on", null, remarks)}</div>
