@@ -3,7 +3,9 @@
 use super::{Page, named};
 use crate::system::labels::Labels;
 use crate::tune::report::text::{brief_limit, headline, remarks, where_to_paste};
-use crate::tune::report::{KernelReport, Report, answer, command_line, is_about_applying, patch_command};
+use crate::tune::report::{
+    KernelReport, Report, answer, command_line, is_about_applying, limit, patch_command,
+};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -81,7 +83,7 @@ fn kernel(kernel: &KernelReport, name: &str) -> Value {
     data["verdict_in_words"] = kernel.verdict_in_words().into();
     data["headline"] = headline(kernel).into();
     data["brief_limit"] = brief_limit(kernel).into();
-    data["limit_sentences"] = kernel.limit.as_ref().map_or(Vec::new(), |limit| limit.sentences()).into();
+    data["limit_sentences"] = limit::sentences(kernel).into();
     data["remarks"] = remarks(kernel).into();
     data
 }

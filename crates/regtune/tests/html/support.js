@@ -35,9 +35,9 @@ function findChromium() {
 
 export const example = (name) => fileURLToPath(new URL(`../../../../examples/${name}`, import.meta.url));
 
-/** A real result of `tune` on an H200. */
-export const measured = (name) =>
-  JSON.parse(fs.readFileSync(new URL(`../data/h200/${name}.json`, import.meta.url)));
+/** A real result of `tune` on that card. */
+export const measured = (name, card = "h200") =>
+  JSON.parse(fs.readFileSync(new URL(`../data/${card}/${name}.json`, import.meta.url)));
 
 export function write(name, text) {
   fs.mkdirSync(path.dirname(path.join(folder, name)), { recursive: true });

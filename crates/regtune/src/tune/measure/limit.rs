@@ -187,6 +187,7 @@ fn after_trial(report: &KernelReport, settings: &Settings, before: &State, peaks
 
 /// The worst of each memory.
 fn wasteful_lines(target: &Target, instance: &Instance, accesses: &[CountedAccess]) -> Vec<WastefulLine> {
+    let is_closure = instance.origin.as_ref().is_ok_and(|origin| origin.source.closure.is_some());
     let mut lines = Vec::new();
     for space in [Space::Global, Space::Shared] {
         let own = accesses.iter().filter(|access| access.space == space);
@@ -195,6 +196,10 @@ fn wasteful_lines(target: &Target, instance: &Instance, accesses: &[CountedAcces
         // A line's tidy accesses would hide its wasteful ones.
         for access in own.filter(|own| own.wasted as f64 >= LEAST_WASTE_OF_LINE * own.transfers as f64) {
             let place = users_frame(instance, access.frames);
+            // Its user cannot change the launcher's own lines.
+            if is_closure && place.is_some_and(|place| !is_in_own_file(instance, place)) {
+                continue;
+            }
             let new = || WastefulLine {
                 source: place.map(|place| name_of(target, place)),
                 space,
@@ -217,9 +222,15 @@ fn wasteful_lines(target: &Target, instance: &Instance, accesses: &[CountedAcces
 
 /// The innermost in the kernel's own file, since a library's accessor is the same for every access.
 fn users_frame<'a>(instance: &Instance, frames: &'a [Place]) -> Option<&'a Place> {
-    let own_file = instance.origin.as_ref().ok().and_then(|origin| origin.source.file.path.file_name());
-    let in_own_file = frames.iter().rfind(|place| Path::new(&*place.file).file_name() == own_file);
+    let in_own_file = frames.iter().rfind(|place| is_in_own_file(instance, place));
     in_own_file.or_else(|| frames.iter().rfind(|place| !place.is_in_toolkit())).or(frames.last())
+}
+
+fn is_in_own_file(instance: &Instance, place: &Place) -> bool {
+    instance
+        .origin
+        .as_ref()
+        .is_ok_and(|own| own.source.file.path.file_name() == Path::new(&*place.file).file_name())
 }
 
 fn name_of(target: &Target, place: &Place) -> String {

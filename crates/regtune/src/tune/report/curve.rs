@@ -1,6 +1,6 @@
 //! Why the measured register curve of a kernel leaves nothing to gain.
 
-use super::{KernelReport, Status, VariantReport};
+use super::{KernelReport, Status, VariantReport, limit};
 use crate::system::output::count;
 use regtune_core::hardware::arch::Limits;
 use regtune_core::hardware::occupancy::{is_limited_by_block_size, percent};
@@ -49,11 +49,8 @@ pub fn curve(kernel: &KernelReport, gpu: &Limits) -> Option<String> {
 fn held_by_block(kernel: &KernelReport, gpu: &Limits) -> Option<String> {
     let (block, now) = (kernel.measured.first()?.shape.block, kernel.variants.first()?.resources);
     is_limited_by_block_size(gpu, block.volume() as u32, now.blocks_per_sm).then(|| {
-        format!(
-            "Its block of {block}, and not its registers, holds its occupancy to {}%: an SM takes at most {} of that size.",
-            percent(now.occupancy),
-            count(now.blocks_per_sm as usize, "block")
-        )
+        let blocks = count(now.blocks_per_sm as usize, "block");
+        format!("{}: an SM takes at most {blocks} of that size.", limit::held_by_block(block, now.occupancy))
     })
 }
 

@@ -1,7 +1,7 @@
 //! What limits a kernel, and the sentences that say so. `docs/limits.md` describes the fields.
 
-use super::Measured;
 use super::text::time;
+use super::{KernelReport, Measured};
 use regtune_core::code::ptx::counting::Space;
 use regtune_core::hardware::limit::{Bound, Distance, Peaks, Uncounted, Unit};
 use regtune_core::hardware::occupancy::percent;
@@ -12,6 +12,8 @@ use serde::{Deserialize, Serialize};
 const FAR: f64 = 1.3;
 /// and this much longer. The two clocks count a launch's start differently.
 const FAR_MICROSECONDS: f64 = 3.0;
+
+const MUCH_MORE: f64 = 1.5;
 
 /// Of the main launch.
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,15 +50,25 @@ pub struct WastefulLine {
     pub wasted: u64,
 }
 
-impl Limit {
-    pub fn sentences(&self) -> Vec<String> {
-        let mut lines = vec![format!("Limit: {}.", self.before.describe(&self.peaks))];
-        lines.extend(
-            self.after.iter().map(|after| format!("With the edits: {}.", after.describe(&self.peaks))),
-        );
-        lines.extend(self.lines.iter().map(WastefulLine::sentence));
-        lines
+/// Empty for a kernel without a limit.
+pub fn sentences(kernel: &KernelReport) -> Vec<String> {
+    let Some(Limit { before, after, lines, peaks, .. }) = &kernel.limit else { return Vec::new() };
+    let mut sentences = vec![format!("Limit: {}.", before.describe(peaks))];
+    // The register curve of a `keep` says so already.
+    if let State {
+        block: Some(block), occupancy: Some(occupancy), is_limited_by_block_size: Some(true), ..
+    } = before
+        && kernel.curve.is_none()
+    {
+        sentences.push(held_by_block(*block, *occupancy) + ".");
     }
+    sentences.extend(lines.iter().map(WastefulLine::sentence));
+    sentences.extend(after.iter().map(|after| format!("Limit with the edits: {}.", after.describe(peaks))));
+    sentences
+}
+
+pub(super) fn held_by_block(block: Dim3, occupancy: f64) -> String {
+    format!("Its block of {block}, and not its registers, holds its occupancy to {}%", percent(occupancy))
 }
 
 impl State {
@@ -100,18 +112,37 @@ impl State {
         };
         if let Some((bytes, rate)) = distance.bytes.zip(distance.gb_per_second) {
             text += &format!(". It reads and writes {}, at {}", size(bytes), bandwidth(rate));
-            if let Some(moved) = distance.moved_gb_per_second.filter(|_| self.has_sparse_sectors()) {
-                text += &format!(", or {} with the unused bytes around them", bandwidth(moved));
+            if let Some((moved, excess)) = distance.moved_gb_per_second.zip(self.excess()) {
+                let cause = match excess {
+                    Excess::UnusedBytes => "the unused bytes around them",
+                    Excess::Rereads => "those that it reads again",
+                };
+                text += &format!(", or {} with {cause}", bandwidth(moved));
             }
         }
         text
     }
 
-    /// Whether device memory moves half as much again as the kernel uses.
-    pub(super) fn has_sparse_sectors(&self) -> bool {
-        let rates = self.distance.moved_gb_per_second.zip(self.distance.gb_per_second);
-        self.distance.bound != Some(Bound::Launch) && rates.is_some_and(|(moved, used)| moved > 1.5 * used)
+    /// Why device memory is busy with much more than the kernel's distinct bytes, if it is.
+    pub(super) fn excess(&self) -> Option<Excess> {
+        let Distance { moved_gb_per_second, gb_per_second, counts, bytes, .. } = &self.distance;
+        let matters =
+            self.distance.busiest() == Some(Unit::DeviceMemory) && self.distance.bound != Some(Bound::Launch);
+        if !matters || (*moved_gb_per_second)? < MUCH_MORE * (*gb_per_second)? {
+            return None;
+        }
+        let with_endless_cache = counts.moved_bytes(u64::MAX) as f64;
+        Some(if with_endless_cache >= MUCH_MORE * (*bytes)? as f64 {
+            Excess::UnusedBytes
+        } else {
+            Excess::Rereads
+        })
     }
+}
+
+pub(super) enum Excess {
+    UnusedBytes,
+    Rereads,
 }
 
 impl WastefulLine {

@@ -1,7 +1,7 @@
 //! Whether more effort on a kernel is worthwhile, and where. A busy kernel may still do needless work,
 //! so none is ever called optimal.
 
-use super::limit::{Limit, State};
+use super::limit::{Excess, Limit, State};
 use super::{KernelReport, Verdict};
 use regtune_core::code::ptx::counting::Space;
 use regtune_core::hardware::limit::{Bound, Uncounted, Unit};
@@ -22,50 +22,81 @@ const FEW_INSTRUCTIONS: f64 = 100.0;
 /// With less, more warps are the first thing to try against latency.
 const LOW_OCCUPANCY: f64 = 0.3;
 
+/// A gain that was measured and is not in the patch comes before any guess, if it is this large.
+const LARGE_GAIN: f64 = 1.2;
+
+const WORTHWHILE: &str = "More effort should pay.";
+const PROFILE: &str = "Profile it with Nsight Compute to see whether more effort would pay.";
+const TUNE_AGAIN: &str = "Tune again with the edits applied, to see what limits it then.";
+
+/// Whether it is worthwhile, where that is known, and what to do.
+type Step = (Option<&'static str>, String);
+
 /// For the kernel as the verdict leaves it. Every `keep` has one.
 pub fn next_step(kernel: &KernelReport) -> Option<String> {
     let is_edited = kernel.verdict == Verdict::Faster;
     let limit = kernel.limit.as_ref();
     let state = limit.and_then(|own| if is_edited { own.after.as_ref() } else { Some(&own.before) });
-    let step = match limit.zip(state) {
-        Some((limit, state)) => from_limit(limit, state),
-        None if kernel.verdict == Verdict::Keep => PROFILE.into(),
-        None if is_edited && limit.is_some() => TUNE_AGAIN.into(),
-        None => return None,
+    let (worth, action) = match (gain_left_out(kernel), limit.zip(state)) {
+        (Some(action), _) => (Some(WORTHWHILE), action),
+        (None, Some((limit, state))) => from_limit(limit, state),
+        _ if kernel.verdict == Verdict::Keep => (None, PROFILE.into()),
+        _ if is_edited && limit.is_some() => (None, TUNE_AGAIN.into()),
+        _ => return None,
     };
-    Some(match kernel.share < LEAST_SHARE {
-        true => format!(
-            "It takes under {}% of the GPU time, so other kernels come first. {step}",
-            percent(LEAST_SHARE)
-        ),
-        false => step,
+    Some(match worth {
+        _ if kernel.share < LEAST_SHARE => {
+            format!(
+                "It takes under {}% of the GPU time, so other kernels come first. {action}",
+                percent(LEAST_SHARE)
+            )
+        }
+        Some(worth) => format!("{worth} {action}"),
+        None => action,
     })
 }
 
-const PROFILE: &str = "Profile it with Nsight Compute to see whether more effort would pay.";
-const TUNE_AGAIN: &str = "Tune again with the edits applied, to see what limits it then.";
+fn gain_left_out(kernel: &KernelReport) -> Option<String> {
+    let advised = kernel.advice.iter().map(|own| (&own.settings, own.speedup.estimate));
+    let tried = kernel
+        .trials
+        .iter()
+        .filter(|_| kernel.verdict == Verdict::Keep)
+        .map(|own| (&own.settings, own.speedup));
+    let (settings, gain) = advised.chain(tried).max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let levers = Vec::from_iter(settings.levers().into_iter().map(|lever| lever.info().name)).join(" and ");
+    (gain >= LARGE_GAIN)
+        .then(|| format!("Start with what keeps {levers} out of the patch: up to {gain:.2}x was measured."))
+}
 
-fn from_limit(limit: &Limit, state: &State) -> String {
+fn from_limit(limit: &Limit, state: &State) -> Step {
     let distance = &state.distance;
-    match (distance.bound, distance.busiest()) {
-        (None, _) if distance.counts.uncounted.contains(&Uncounted::NewLaunch) => TUNE_AGAIN.into(),
-        (None, _) => PROFILE.into(),
-        (Some(Bound::Launch), _) => {
-            "Work on its code will not pay. Launch it less often: fuse it with a neighbour, or put the launches in a CUDA graph.".into()
+    let (worth, action) = match (distance.bound, distance.busiest()) {
+        (None, _) if distance.counts.uncounted.contains(&Uncounted::NewLaunch) => {
+            return (None, TUNE_AGAIN.into());
         }
+        (None, _) => return (None, PROFILE.into()),
+        (Some(Bound::Launch), _) => (
+            "Work on its code will not pay.",
+            "Launch it less often: fuse it with a neighbour, or put the launches in a CUDA graph.".into(),
+        ),
         (Some(Bound::Grid | Bound::Latency), _) | (_, Some(Unit::L2Cache)) if is_mostly_atomics(state) => {
-            "More effort should pay. Combine values within a warp or a block before its atomics.".into()
+            (WORTHWHILE, "Combine values within a warp or a block before its atomics.".into())
         }
-        (Some(Bound::Grid), _) => {
-            "More effort should pay. Deal its work out to more threads and blocks, or run other kernels beside it.".into()
-        }
-        (Some(Bound::Latency), _) | (_, None) => format!("More effort should pay. {}", against_latency(limit, state)),
+        (Some(Bound::Grid), _) => (
+            WORTHWHILE,
+            "Deal its work out to more threads and blocks, or run other kernels beside it.".into(),
+        ),
+        (Some(Bound::Latency), _) | (_, None) => (WORTHWHILE, against_latency(limit, state)),
         (_, Some(unit)) => match waste_of(unit, limit, state) {
-            Some(remedy) => format!("More effort should pay. {remedy}"),
-            None if distance.fraction >= Some(NEAR_PEAK) => format!("Only less work can gain much. {}", less_work(unit)),
-            None => format!("More effort may pay a little, and less work would pay more. {}", less_work(unit)),
+            Some(remedy) => (WORTHWHILE, remedy),
+            None if distance.fraction >= Some(NEAR_PEAK) => {
+                ("Only less work can gain much.", less_work(unit).into())
+            }
+            None => ("Tuning may gain a little, and less work would gain more.", less_work(unit).into()),
         },
-    }
+    };
+    (Some(worth), action)
 }
 
 /// Atomics on one address wait for each other, which no unit's peak shows.
@@ -84,9 +115,14 @@ fn waste_of(unit: Unit, limit: &Limit, state: &State) -> Option<String> {
         source.map_or(String::new(), |source| format!(", starting at {source}"))
     };
     match unit {
-        Unit::DeviceMemory if state.has_sparse_sectors() => {
-            Some(format!("Store the values that it uses next to each other{}.", start(Space::Global)))
-        }
+        Unit::DeviceMemory => Some(match state.excess()? {
+            Excess::UnusedBytes => {
+                format!("Store the values that it uses next to each other{}.", start(Space::Global))
+            }
+            Excess::Rereads => {
+                "Work through its data in parts that fit the L2 cache, so that each is fetched once.".into()
+            }
+        }),
         Unit::L1Cache | Unit::L2Cache if counts.wasted_sectors > LARGE_PART * counts.sectors => {
             Some(format!("Let neighbouring threads reach neighbouring addresses{}.", start(Space::Global)))
         }

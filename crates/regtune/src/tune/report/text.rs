@@ -109,10 +109,11 @@ fn summary(kernel: &KernelReport, names: &Labels) -> Vec<String> {
 pub fn brief_limit(kernel: &KernelReport) -> Option<String> {
     let limit = kernel.limit.as_ref()?;
     let before = limit.before.brief()?;
-    Some(match limit.after.as_ref().and_then(State::brief) {
-        Some(after) if after != before => format!("{before} -> {after}"),
-        _ => before,
-    })
+    if kernel.verdict != Verdict::Faster {
+        return Some(before);
+    }
+    let after = limit.after.as_ref().and_then(State::brief).unwrap_or("unknown".into());
+    Some(if after == before { before } else { format!("{before} -> {after}") })
 }
 
 pub fn headline(kernel: &KernelReport) -> String {
@@ -179,7 +180,7 @@ fn details(kernel: &KernelReport) -> Vec<String> {
                 .map(|part| format!("{:>6}  {}", adds(part.speedup), kernel.spelled(&part.settings))),
         );
     }
-    lines.extend(kernel.limit.iter().flat_map(|limit| limit.sentences()));
+    lines.extend(limit::sentences(kernel));
     lines.extend(kernel.next_step.iter().map(|step| format!("Next: {step}")));
     lines.extend(remarks(kernel));
     lines.extend(kernel.findings.iter().map(|finding| explain::brief(&kernel.name, finding)));

@@ -171,6 +171,8 @@ fn each_kokkos_kernel_gets_its_own_tile_where_that_is_safe() {
         notes("adding")
             .contains("tile 64x4 would give 2.00x, but it adds a floating-point sum in another order")
     );
+    let next_step = of(&report, "adding").next_step.as_ref().unwrap();
+    assert!(next_step.contains("keeps tile out of the patch: up to 2.00x"), "{next_step}");
     assert!(notes("chosen").contains("the program chooses the tile of the policy at app.cu:23"));
     assert_adds(
         &report,

@@ -2,10 +2,10 @@
 
 use super::*;
 use crate::compile::project::tests::Folder;
-use crate::tune::report::text;
+use crate::tune::report::{next_step, text};
 use regtune_core::code::ptx::Module;
 use regtune_core::code::ptx::counting::Counting;
-use regtune_core::hardware::limit::{Bound, Touched};
+use regtune_core::hardware::limit::{Bound, Counts, Distance, Timed, Touched};
 use regtune_core::tuning::levers::{Registers, Restrict};
 use regtune_gpu::Counted;
 use std::fs;
@@ -49,6 +49,33 @@ fn an_edited_kernel_has_its_limit_before_and_after() {
     assert_eq!(fields, ["160000000", "1600.0", "\"grid\""]);
     assert_eq!(json["kernels"][0]["limit"]["fraction"], 1600.0 / limit.peaks.memory_gb_per_second);
     assert_eq!(text::render(&serde_json::from_value(json).unwrap(), false), printed);
+}
+
+#[test]
+fn unused_bytes_and_rereads_get_different_advice() {
+    let mut report = Script { count: scattered, ..Script::new(KERNEL, |_| Speedup(1.0)) }.tune(&[]);
+    let mut printed_with = |read_bytes: u64, missed_pairs: f64| {
+        let kernel = &mut report.kernels[0];
+        let limit = kernel.limit.as_mut().unwrap();
+        let mut counts = Counts { missed_pairs, ..limit.before.distance.counts.clone() };
+        counts.touched.read_bytes = read_bytes;
+        let timed = Timed {
+            microseconds: 60.0 + missed_pairs / 1e5,
+            is_warm: false,
+            blocks: 9999,
+            blocks_per_sm: 8,
+            multiprocessors: 132,
+        };
+        limit.before.distance = Distance::of(counts, timed, &limit.peaks);
+        kernel.next_step = next_step(kernel);
+        text::render(&report, false)
+    };
+    let sparse = printed_with(20_000_000, 0.0);
+    assert!(sparse.contains("at 333 GB/s, or 2667 GB/s with the unused bytes"), "{sparse}");
+    assert!(sparse.contains("next to each other, starting at app.cu:6"), "{sparse}");
+    let repeated = printed_with(160_000_000, 5e6);
+    assert!(repeated.contains("at 1455 GB/s, or 2909 GB/s with those that it reads again"), "{repeated}");
+    assert!(repeated.contains("parts that fit the L2 cache"), "{repeated}");
 }
 
 #[test]
