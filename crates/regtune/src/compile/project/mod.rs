@@ -16,21 +16,23 @@ mod targets;
 #[cfg(test)]
 pub mod tests;
 mod unit;
+mod versions;
 
 pub use origin::Origin;
+pub use outside::is_cpp;
 pub use patch::Patch;
 pub use root::Root;
 pub use unit::{CompiledSource, TranslationUnit};
+pub use versions::Files;
 
 use crate::system::memo::Memo;
 use crate::system::sandbox::Sandbox;
 use crate::system::{output, process};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use build::Build;
 use compile::{Compile, LINE_INFO};
 use regtune_core::hardware::arch::Arch;
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
@@ -125,7 +127,7 @@ impl Project {
 
     /// The toolkit that the build uses, if its path tells.
     pub fn toolkit(&self) -> Option<PathBuf> {
-        self.compiles[0].toolkit().filter(|root| root.join("bin/ptxas").is_file())
+        self.compiles.first()?.toolkit().filter(|root| root.join("bin/ptxas").is_file())
     }
 
     /// The program, if it is made from one file.
@@ -173,7 +175,10 @@ impl Project {
         match &self.builder {
             Builder::Command(build) => {
                 let files = patch.files();
-                files.iter().try_for_each(|file| replace_file(&file.path, Some(&file.new)))?;
+                if let Some(reason) = files.iter().find_map(|file| build.sandbox.why_real(&file.path)) {
+                    return Ok(Err(reason));
+                }
+                files.iter().try_for_each(|file| build.sandbox.replace_file(&file.path, Some(&file.new)))?;
                 let status = build.again()?;
                 let outcome = if status.success() {
                     Ok(work()?)
@@ -182,7 +187,7 @@ impl Project {
                 };
                 files
                     .iter()
-                    .try_for_each(|file| replace_file(&file.path, file.old.as_deref()))
+                    .try_for_each(|file| build.sandbox.replace_file(&file.path, file.old.as_deref()))
                     .map(|()| outcome)
             }
             Builder::OneFile { folder, name } => {
@@ -210,13 +215,4 @@ impl Project {
         };
         build.run_beside(command)
     }
-}
-
-/// In the sandbox. Without contents, the file is removed.
-fn replace_file(path: &Path, contents: Option<&[u8]>) -> Result<()> {
-    // The user's file may be read-only, and then so is the sandbox's.
-    let removal = if path.exists() { fs::remove_file(path) } else { Ok(()) };
-    removal
-        .and_then(|()| contents.map_or(Ok(()), |contents| fs::write(path, contents)))
-        .context("cannot patch the source in the sandbox")
 }

@@ -124,7 +124,7 @@ fn count(
     build: &CountingBuild,
     change: LaunchChange,
 ) -> Result<Known<Counted>> {
-    replayer.count(testbed::launch(instance, 0), &build.cubin, change, build.counting.slots())
+    replayer.count(instance.launch(0), &build.cubin, change, build.counting.slots())
 }
 
 /// How the edited kernel is counted.
