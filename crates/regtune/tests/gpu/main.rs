@@ -7,6 +7,7 @@ mod conditions;
 mod edits;
 mod frameworks;
 mod generated;
+mod limits;
 mod occupancy;
 mod parts;
 mod patch;

@@ -8,6 +8,7 @@ use crate::tune::report::{Measured, Verdict, Verification};
 use regtune_core::measure::capture::Recording;
 use regtune_core::measure::deviation::Rounding;
 use regtune_core::measure::racing::{self, Duel, Race};
+use regtune_core::tuning::launch::LaunchMap;
 use regtune_core::tuning::levers::{Registers, SharedSpilling};
 use regtune_core::tuning::search::{Experiments, Results};
 use regtune_core::tuning::{Fidelity, Plan, Settings};
@@ -179,14 +180,11 @@ impl<'a, 'b, 'g> Testbed<'a, 'b, 'g> {
     }
 
     fn entrant(&self, Variant { settings, launch, cubin, .. }: &Variant) -> Entrant {
-        let Recording { shape, arguments, .. } = self.recording;
-        let (new_shape, added_argument) = launch.apply(*shape, arguments);
-        let shape = Some(new_shape).filter(|own| own != shape);
         let tolerance = self.variants.target.tuner.options.tolerance.filter(|_| settings.changes_rounding());
         let stores_doubles = self.bench.launch.stores_doubles;
         Entrant {
             cubin: cubin.clone(),
-            launch: LaunchChange { shape, carveout_percent: launch.carveout_percent, added_argument },
+            launch: launch_change(launch, self.recording),
             rounding: tolerance.map(|relative| Rounding { relative, stores_doubles }),
         }
     }
@@ -309,6 +307,12 @@ impl Experiments for Testbed<'_, '_, '_> {
     fn price(&self, settings: &Settings) -> f64 {
         self.variants.target.price(settings)
     }
+}
+
+pub fn launch_change(launch: &LaunchMap, recording: &Recording) -> LaunchChange {
+    let (new_shape, added_argument) = launch.apply(recording.shape, &recording.arguments);
+    let shape = Some(new_shape).filter(|&own| own != recording.shape);
+    LaunchChange { shape, carveout_percent: launch.carveout_percent, added_argument }
 }
 
 fn failed_replay(error: &Error, recording: &Recording) -> String {

@@ -171,11 +171,16 @@ fn each_kokkos_kernel_gets_its_own_tile_where_that_is_safe() {
         assert_faster(of(&report, word), "tile 64x4");
     }
     assert_eq!(of(&report, "Fill").label.as_deref(), Some("filling"));
+    let limit = of(&report, "Fill").limit.as_ref().unwrap();
+    let after = &limit.after.as_ref().unwrap().distance;
+    assert_eq!((limit.before.distance.microseconds, after.microseconds, after.bound), (100.0, 50.0, None));
     let notes = |word| of(&report, word).notes.concat();
     assert!(
         notes("adding")
             .contains("tile 64x4 would give 2.00x, but it adds a floating-point sum in another order")
     );
+    let next_step = of(&report, "adding").next_step.as_ref().unwrap();
+    assert!(next_step.contains("keeps tile out of the patch: up to 2.00x"), "{next_step}");
     assert!(notes("chosen").contains("the program chooses the tile of the policy at app.cu:23"));
     assert_adds(
         &report,
