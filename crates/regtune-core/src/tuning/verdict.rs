@@ -98,7 +98,8 @@ pub fn loss_in_program(speedups: &[f64], replayed: f64, price: f64) -> Option<St
     let is_borne_out =
         |speedup: f64| speedup >= WORTHWHILE_SPEEDUP || speedup - 1.0 >= (replayed - 1.0) / 2.0;
     if !speedups.iter().any(|&speedup| speedup > price && is_borne_out(speedup)) {
-        return Some(format!("its best variant gives {first:.2}x in the program itself"));
+        let why = if *first >= WORTHWHILE_SPEEDUP { ", too little for the lines that it adds" } else { "" };
+        return Some(format!("its best variant gives {first:.2}x in the program itself{why}"));
     }
     let slowed = speedups.iter().find(|&&speedup| speedup < LEAST_SPEEDUP)?;
     Some(format!("its best variant leaves an instance at {slowed:.2}x in the program itself"))
@@ -133,7 +134,8 @@ mod tests {
     fn the_program_must_bear_out_the_gain_and_pay_for_the_lines() {
         let stands = |in_program, replayed, price| loss_in_program(&[in_program], replayed, price).is_none();
         assert!(stands(1.015, 1.025, 1.004) && stands(1.05, 1.3, 1.03));
-        assert!(!stands(1.01, 1.11, 1.004) && !stands(1.025, 1.05, 1.03));
+        assert!(!stands(1.01, 1.11, 1.004));
+        assert!(loss_in_program(&[1.025], 1.05, 1.03).unwrap().ends_with("for the lines that it adds"));
     }
 
     #[test]

@@ -28,28 +28,40 @@ fn outputs(workspace: &Workspace, change: &str, build: &str, sizes: &[&str]) -> 
     sizes.iter().map(|size| workspace.command("./app").arg(size).run().succeeded().stdout).collect()
 }
 
+/// The report, once the patch has given the original's output at two sizes.
+#[track_caller]
+fn tuned_and_checked(source: &str, levers: &str) -> Value {
+    let (workspace, build, sizes) =
+        (Workspace::new(), build_command("--extended-lambda"), ["8388608", "100003"]);
+    workspace.write("app.cu", source);
+    let expected = outputs(&workspace, "true", &build, &sizes);
+    let arguments = format!(
+        "tune --json --min-share 2 --only {levers} --budget 10s --build '{build}' --patch fast.patch -- ./app"
+    );
+    let report = workspace.regtune(&arguments).run().json();
+    assert_eq!(outputs(&workspace, "patch -p1 < fast.patch", &build, &sizes), expected);
+    report
+}
+
 #[test]
 #[ignore = "needs a GPU"]
 fn lambdas_under_one_launcher_each_get_their_own_settings() {
     const SOURCE: &str = include_str!("programs/closures.cu");
-    let (workspace, build, sizes) =
-        (Workspace::new(), build_command("--extended-lambda"), ["8388608", "100003"]);
-    workspace.write("app.cu", SOURCE);
-    let expected = outputs(&workspace, "true", &build, &sizes);
-    let arguments = format!(
-        "tune --json --min-share 2 --only shape,unroll --budget 10s --build '{build}' --patch fast.patch -- ./app"
-    );
-    let report = workspace.regtune(&arguments).run().json();
-    let [scale, gather, blend] =
-        ["3 * in[i]", "(int row)", "(unsigned own)"].map(|words| kernel_at(&report, SOURCE, words));
-
+    let report = tuned_and_checked(SOURCE, "shape,unroll");
+    let [scale, gather] = ["3 * in[i]", "(int row)"].map(|words| kernel_at(&report, SOURCE, words));
     assert_confirmed_with(scale, "block");
     assert_confirmed_with(gather, "unroll");
-    assert_confirmed_with(blend, "unroll");
     assert!(
         scale["settings"]["unroll"].is_null() && scale["settings"]["block"] != gather["settings"]["block"]
     );
-    assert_eq!(outputs(&workspace, "patch -p1 < fast.patch", &build, &sizes), expected);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_lambda_under_thrust_is_unrolled() {
+    const SOURCE: &str = include_str!("programs/thrust.cu");
+    let report = tuned_and_checked(SOURCE, "unroll");
+    assert_confirmed_with(kernel_at(&report, SOURCE, "(unsigned own)"), "unroll");
 }
 
 /// None, with a word on why, where no Kokkos is given.

@@ -43,7 +43,12 @@ impl Closure {
 
 /// Why a setting of the launcher cannot be had. It completes "It would gain, but ...".
 pub fn needs_library_edited(library: &str) -> String {
-    format!("only an edit to {library} itself could give it that")
+    match library {
+        "RAJA" => {
+            "you must put that in its policy yourself, as in RAJA::cuda_exec_explicit<THREADS, BLOCKS>".into()
+        }
+        _ => format!("only an edit to {library} itself could give it that"),
+    }
 }
 
 /// Why a kernel that runs a closure cannot be given new launch bounds.

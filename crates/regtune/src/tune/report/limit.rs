@@ -6,6 +6,7 @@ use regtune_core::code::ptx::counting::Space;
 use regtune_core::hardware::limit::{Bound, Distance, Peaks, Uncounted, Unit};
 use regtune_core::hardware::occupancy::percent;
 use regtune_core::hardware::shape::Dim3;
+use regtune_core::measure::capture::Language;
 use serde::{Deserialize, Serialize};
 
 /// A replay is far from the program if one takes this many times as long as the other,
@@ -62,7 +63,7 @@ pub fn sentences(kernel: &KernelReport) -> Vec<String> {
     {
         sentences.push(held_by_block(*block, *occupancy) + ".");
     }
-    sentences.extend(lines.iter().map(WastefulLine::sentence));
+    sentences.extend(lines.iter().map(|line| line.sentence(kernel.language)));
     sentences.extend(after.iter().map(|after| format!("Limit with the edits: {}.", after.describe(peaks))));
     sentences
 }
@@ -146,7 +147,7 @@ pub(super) enum Excess {
 }
 
 impl WastefulLine {
-    fn sentence(&self) -> String {
+    fn sentence(&self, language: Language) -> String {
         let each = |count: u64| count as f64 / self.requests as f64;
         let (taken, needed) = (each(self.transfers), each(self.transfers - self.wasted));
         let cost = match self.space {
@@ -159,7 +160,10 @@ impl WastefulLine {
         };
         match &self.source {
             Some(source) => format!("{source}: {cost}."),
-            None => format!("On lines that -lineinfo or --build would name, {cost}."),
+            None if language == Language::Cuda => {
+                format!("On lines that -lineinfo or --build would name, {cost}.")
+            }
+            None => format!("On some lines, {cost}."),
         }
     }
 }

@@ -6,6 +6,7 @@ use super::{KernelReport, Verdict};
 use regtune_core::code::ptx::counting::Space;
 use regtune_core::hardware::limit::{Bound, Uncounted, Unit};
 use regtune_core::hardware::occupancy::percent;
+use regtune_core::tuning::language::generator;
 
 /// With less of the GPU time, no gain in a kernel shows in the program.
 const LEAST_SHARE: f64 = 0.02;
@@ -38,6 +39,11 @@ pub fn next_step(kernel: &KernelReport) -> Option<String> {
     let limit = kernel.limit.as_ref();
     let state = limit.and_then(|own| if is_edited { own.after.as_ref() } else { Some(&own.before) });
     let (worth, action) = match (gain_left_out(kernel), limit.zip(state)) {
+        _ if let Some(framework) = generator(kernel.language)
+            && kernel.verdict == Verdict::Keep =>
+        {
+            for_generated(framework, state)
+        }
         (Some(action), _) => (Some(WORTHWHILE), action),
         (None, Some((limit, state))) => from_limit(limit, state),
         _ if kernel.verdict == Verdict::Keep => (None, PROFILE.into()),
@@ -54,6 +60,22 @@ pub fn next_step(kernel: &KernelReport) -> Option<String> {
         Some(worth) => format!("{worth} {action}"),
         None => action,
     })
+}
+
+/// Nobody can edit such a kernel's code or its launch.
+fn for_generated(framework: &str, state: Option<&State>) -> Step {
+    let worth = match state.and_then(|own| Some((own.distance.bound?, own.distance.fraction))) {
+        None => return (None, PROFILE.into()),
+        Some((Bound::Launch | Bound::Grid, _)) => {
+            return (None, format!("Give {framework} more work for each call, such as a larger batch."));
+        }
+        Some((_, fraction)) if fraction >= Some(NEAR_PEAK) => "Only less work can gain much.",
+        Some(_) => "More effort may pay.",
+    };
+    let action = format!(
+        "{framework} writes its code, so use fewer operations or narrower types, or a kernel of your own."
+    );
+    (Some(worth), action)
 }
 
 fn gain_left_out(kernel: &KernelReport) -> Option<String> {

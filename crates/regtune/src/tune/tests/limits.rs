@@ -6,6 +6,7 @@ use crate::tune::report::{next_step, text};
 use regtune_core::code::ptx::Module;
 use regtune_core::code::ptx::counting::Counting;
 use regtune_core::hardware::limit::{Bound, Counts, Distance, Timed, Touched};
+use regtune_core::measure::capture::Language;
 use regtune_core::tuning::levers::{Registers, Restrict};
 use regtune_gpu::Counted;
 use std::fs;
@@ -76,6 +77,22 @@ fn unused_bytes_and_rereads_get_different_advice() {
     let repeated = printed_with(160_000_000, 5e6);
     assert!(repeated.contains("at 1455 GB/s, or 2909 GB/s with those that it reads again"), "{repeated}");
     assert!(repeated.contains("parts that fit the L2 cache"), "{repeated}");
+}
+
+#[test]
+fn a_frameworks_kernel_gets_no_advice_that_only_cuda_source_could_follow() {
+    let mut report = Script { count: scattered, ..Script::new(KERNEL, |_| Speedup(1.0)) }.tune(&[]);
+    for (language, step) in
+        [(Language::Xla, "Give XLA more work"), (Language::Numba, "more threads and blocks")]
+    {
+        let kernel = &mut report.kernels[0];
+        kernel.language = language;
+        kernel.limit.as_mut().unwrap().lines.iter_mut().for_each(|line| line.source = None);
+        kernel.next_step = next_step(kernel);
+        let printed = text::render(&report, false);
+        assert!(printed.contains("On some lines, a warp's access") && printed.contains(step), "{printed}");
+        assert!(!printed.contains("lineinfo") && !printed.contains("--build"), "{printed}");
+    }
 }
 
 #[test]
