@@ -52,6 +52,10 @@ impl Change {
         if diff.trim_ascii().is_empty() {
             return Ok(Self::default());
         }
+        // As `git diff --color` writes it. No line of a plain diff starts with an escape.
+        if diff.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"\x1b[")) {
+            diff = regex::bytes::Regex::new(r"\x1b\[[0-9;]*m")?.replace_all(&diff, b"").into_owned();
+        }
         if !diff.ends_with(b"\n") {
             diff.push(b'\n');
         }
