@@ -53,6 +53,7 @@ impl Project {
             }
             Some(_) => Vec::new(),
         };
+        source.shared_files.extend(self.included_outside(&source));
         Ok(Ok(Origin { unit, launchers, lined, source }))
     }
 
@@ -69,7 +70,6 @@ impl Project {
                 .files
                 .extend((!source.files.iter().any(|own| own.path == file.path)).then(|| file.clone()));
         }
-        source.shared_files.extend(self.included_outside(source));
         source.outside_use = self.outside_use(source);
         source.is_built_for_one_gpu =
             targets::name_one_gpu(self.compiles.iter().map(|own| &own.architectures[..]));

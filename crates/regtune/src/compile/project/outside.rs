@@ -42,6 +42,7 @@ impl Project {
     }
 
     /// Those of the kernel's files that are usually compiled, and that a file beyond them includes.
+    /// A closure has no name to search for, so for one the headers count too.
     pub(super) fn included_outside(&self, source: &KernelSource) -> Vec<PathBuf> {
         let mut included = Vec::new();
         for path in self.files_beyond(source) {
@@ -49,7 +50,7 @@ impl Project {
             let lines: Vec<&str> = text.lines().filter(|line| line.contains("include")).collect();
             let is_named = |own: &&Arc<SourceFile>| {
                 let name = own.path.file_name().unwrap_or_default().to_string_lossy();
-                has_extension(&own.path, &COMPILED)
+                (has_extension(&own.path, &COMPILED) || source.closure.is_some())
                     && lines.iter().any(|line| line.split(['"', '<', '>', '/']).any(|part| part == name))
             };
             included.extend(source.files.iter().filter(is_named).map(|own| own.path.clone()));

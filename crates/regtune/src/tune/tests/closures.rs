@@ -347,7 +347,8 @@ fn a_reduction_in_a_headers_template_keeps_its_tile() {
     let source = "#include \"total.h\"\nvoid single(float *a) { total(a, 9); }\n";
     let report = Script { source, files: FILES, ..with_policies() }.tune(&[&Tile]);
     assert_unpatched(&report, Verdict::Keep, "");
-    assert!(report.kernels[0].notes.concat().contains("instances in other files"));
+    let notes = report.kernels[0].notes.concat();
+    assert!(notes.contains("instances in other files"), "{notes}");
 }
 
 #[test]
