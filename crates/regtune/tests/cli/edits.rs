@@ -1,7 +1,7 @@
 //! What `regtune try` settles without a replay.
 
 use crate::fake_gpu::{self, OnFakeGpu};
-use crate::support::{Run, Workspace, kernel};
+use crate::support::{Run, Workspace, kernel, toolkit};
 use serde_json::Value;
 use std::fs;
 
@@ -70,7 +70,7 @@ fn a_capture_does_not_vouch_for_what_its_replay_cannot_show() {
 fn an_edit_that_never_reaches_the_program_is_not_called_right() {
     let workspace = fake_gpu::workspace();
     commit(&workspace, &[("k.cu", "__global__ void k(int *p) { p[0] = 1; }\n")]);
-    let arguments = "--build 'nvcc -arch=sm_90 -c k.cu' -- ./app small";
+    let arguments = &format!("--build '{}/bin/nvcc -arch=sm_90 -c k.cu' -- ./app small", toolkit().display());
     let (status, report) = judge(&workspace, arguments);
     assert!(status == 0 && report["speed"] == "neither", "{report:#}");
     assert_eq!(kernel(&report, "hot")["change"], "unchanged");
