@@ -65,6 +65,10 @@ pub fn bounds_obstacle(kernel: &Kernel) -> Option<String> {
         return kernel.library().filter(|_| !is_kokkos).map(needs_library_edited);
     };
     match &closure.launcher {
+        // Such as a scan, whose policy no helper copies.
+        Launcher::Library(library) if library == "Kokkos" => {
+            Some("you must put that in its policy yourself, as Kokkos::LaunchBounds<THREADS, BLOCKS>".into())
+        }
         Launcher::Library(library) => Some(needs_library_edited(library)),
         // Bounds rename a kernel, so the patched build shows whether they reach another translation unit.
         _ if kernel.launched_alike().any(|own| !kernel.measured.contains(&own.entry.name.as_str())) => {
