@@ -80,14 +80,11 @@ impl Flags {
 
     /// Without a build or a database, `--nvcc-flags` compile single files.
     pub fn source_or_flags(&self) -> Result<Source<'_>> {
+        if let Some(source) = self.source(None)? {
+            return Ok(source);
+        }
         let root = Root::find(".".as_ref(), self.root.as_deref())?;
-        Ok(self.source(None)?.unwrap_or(Source {
-            flags: self,
-            kind: Kind::Readers(None),
-            root,
-            guard: None,
-            replaced: None,
-        }))
+        Ok(Source { flags: self, kind: Kind::Readers(None), root, guard: None, replaced: None })
     }
 
     pub fn has_build(&self) -> bool {

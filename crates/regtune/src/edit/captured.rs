@@ -191,8 +191,8 @@ impl Judge<'_> {
         };
         output::note(format!("replaying {name}"));
         let (traces, mut duels) = (Traces::of(self, original)?, Vec::new());
+        let is_as_shipped = original.unit.is_reproduced_by(&own.before.cubin, &row.name);
         for (index, recording) in original.kernel.recordings.iter().enumerate() {
-            let is_as_shipped = original.unit.is_reproduced_by(&own.before.cubin, &row.name);
             let rival = if is_as_shipped { Rival::Original } else { Rival::Recompiled(&own.before) };
             let replay =
                 Replay { judge: self, original, traces: &traces, recording: index, edited, shape: None };

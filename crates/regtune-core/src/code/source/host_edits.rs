@@ -1,6 +1,7 @@
 //! Tells an edit that only the GPU can notice from one that may change what the host does.
 
 use super::{Definition, SourceFile, Sources};
+use crate::code::names::is_in_word;
 use std::ops::Range;
 
 /// Words of declarations that run nothing on the host.
@@ -19,8 +20,7 @@ impl SourceFile {
             }
             let is_known = |name: &str| {
                 let mut words = old.iter().flat_map(|own| self.pieces(own));
-                words
-                    .any(|word| word.split(|c: char| !c.is_alphanumeric() && c != '_').any(|own| own == name))
+                words.any(|word| word.split(|c| !is_in_word(c)).any(|own| own == name))
             };
             let rival = unmatched.peek().map_or(&[][..], |own| own.as_slice());
             let is_rival_kept =

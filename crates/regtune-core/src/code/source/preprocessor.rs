@@ -1,6 +1,7 @@
 //! Macros, and which text another build may leave out. Nothing is expanded or evaluated.
 
 use super::{Kind, Mention, SourceFile};
+use crate::code::names::is_in_word;
 use std::ops::Range;
 
 pub struct Macro {
@@ -89,8 +90,7 @@ impl SourceFile {
 
     fn macro_at(&self, token: usize, is_conditional: bool) -> Macro {
         let rest = self.word(token).split_once("define").map_or("", |(_, rest)| rest.trim_start());
-        let (name, text) =
-            rest.split_at(rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len()));
+        let (name, text) = rest.split_at(rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()));
         // A `#` would start a directive of its own.
         let text = text.replace("\\\r\n", " ").replace("\\\n", " ").replace("##", " @ ").replace('#', " ");
         Macro {

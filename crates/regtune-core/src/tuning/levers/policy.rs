@@ -172,7 +172,7 @@ fn reorders_sum(kernel: &Kernel) -> Result<bool, Hindrance> {
             _ => {}
         }
     }
-    if let Some(reason) = kernel.rules.switches.use_of_threads() {
+    if let Some(reason) = switches.use_of_threads() {
         return Err(Hindrance(reason));
     }
     if dispatch.policy == PolicyKind::Teams
@@ -193,12 +193,8 @@ fn reorders_sum(kernel: &Kernel) -> Result<bool, Hindrance> {
         let own = Dispatch::of(&instance.entry.name).filter(|own| own.policy == dispatch.policy);
         let own = own.ok_or("it also runs under another kind of policy")?;
         worst = worst.max(own.reduction.unwrap_or(Reduction::Orderless));
-        if reduces_in_team {
-            worst = worst.max(if instance.computes_with_floats() {
-                Reduction::Rounds
-            } else {
-                Reduction::Orderless
-            });
+        if reduces_in_team && instance.computes_with_floats() {
+            worst = worst.max(Reduction::Rounds);
         }
     }
     if worst == Reduction::Unknown {

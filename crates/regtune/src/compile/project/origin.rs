@@ -48,7 +48,7 @@ impl Project {
             None => self.add_uses(&mut source, &unit, target)?,
             Some(Launcher::Own(launcher)) => {
                 // Other units that include a template's definition launch instances of their own.
-                launcher.source.helper_header = self.helper_header();
+                launcher.source.helper_header = source.helper_header.clone();
                 Vec::new()
             }
             Some(_) => Vec::new(),

@@ -5,6 +5,7 @@ use crate::code::names;
 use crate::hardware::occupancy::{self, Block, Limiter, percent};
 use crate::review::explain::Step;
 use crate::review::listing::{self, ThreadsFrom};
+use crate::tuning::closure::kokkos;
 use crate::tuning::settings::Limit;
 
 /// ptxas can mostly shed this many by scheduling alone.
@@ -95,7 +96,7 @@ fn setting_for(context: &Context, step: Step) -> Option<(Limit, String)> {
     let threads = row.threads?;
     let (bounds, cap) = (Limit::LaunchBounds { threads, min_blocks }, Limit::MaxRegisters(registers));
     if names::launching_library(&row.name).is_some_and(|library| library == "Kokkos") {
-        return Some((bounds, format!("Kokkos::LaunchBounds<{threads}, {min_blocks}> in its policy")));
+        return Some((bounds, kokkos::launch_bounds(threads, min_blocks) + " in its policy"));
     }
     if context.located.is_library_kernel() {
         // A kernel's own bounds override the flag.

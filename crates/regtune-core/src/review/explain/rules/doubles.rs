@@ -1,6 +1,7 @@
 //! Float expressions that a literal without `f` turned into double precision.
 
 use super::{Context, Finding, Rule, Severity};
+use crate::code::names::is_in_word;
 use crate::code::ptx::facts::Body;
 use crate::code::ptx::{Edits, Instruction};
 use std::collections::BTreeSet;
@@ -107,7 +108,7 @@ impl<'a> Expression<'a> {
         let names_double = |own: &Instruction| {
             let text = context.place(own).and_then(|place| context.subject.sources.text(place));
             let code = text.and_then(|text| text.split("//").next()).unwrap_or_default();
-            code.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "double")
+            code.split(|c| !is_in_word(c)).any(|word| word == "double")
         };
         is_float
             && !self.instructions().any(|own| is_in_memory(own) || names_double(own))

@@ -7,6 +7,7 @@ mod grid;
 mod trace;
 
 use super::launch;
+use crate::code::names::is_in_word;
 use crate::code::ptx::facts::Dimension;
 use crate::code::source::{EditSet, LaunchSite, Overlap, SourceFile};
 use crate::hardware::shape::Dim3;
@@ -126,9 +127,7 @@ impl<'a> Outcome<'a> {
     /// Whether a use of `word` wants its new value, or is gone.
     fn accounts_for(&self, path: &Path, token: usize, word: &str) -> bool {
         let holds = |change: &Change| change.file.path == path && change.tokens.contains(&token);
-        let drops_word = |change: &Change| {
-            !change.text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|own| own == word)
-        };
+        let drops_word = |change: &Change| !change.text.split(|c| !is_in_word(c)).any(|own| own == word);
         self.following.iter().any(|own| holds(own))
             || self.replaced.iter().any(|own| holds(own) && drops_word(own))
     }

@@ -1,6 +1,7 @@
 //! Follows a launch's block, and the names in its grid, to where they are defined.
 
 use super::{Change, Name, Place, Resize};
+use crate::code::names::is_in_word;
 use crate::code::ptx::facts::Dimension;
 use crate::code::source::{Kind, LaunchSite, Local, Mention, SourceFile, Sources};
 use crate::tuning::KernelSource;
@@ -248,6 +249,5 @@ fn may_include_unread_file(file: &SourceFile, token: usize) -> bool {
 
 fn names_in_directive(file: &SourceFile, token: usize, word: &str) -> bool {
     let code = file.word(token).split("//").next().unwrap_or_default();
-    file.tokens[token].kind == Kind::Directive
-        && code.split(|c: char| !c.is_alphanumeric() && c != '_').any(|own| own == word)
+    file.tokens[token].kind == Kind::Directive && code.split(|c| !is_in_word(c)).any(|own| own == word)
 }
