@@ -57,6 +57,9 @@ pub struct Arguments {
     /// For testing regtune: patch with every lever, whether it gains or not
     #[arg(long, hide = true)]
     force_edits: bool,
+    /// For benchmarking regtune: do not find what limits each kernel
+    #[arg(long, hide = true)]
+    skip_limits: bool,
     /// Write the results as JSON, for `regtune check --tuned` and `regtune diff`
     #[arg(long, value_name = "FILE")]
     save: Option<PathBuf>,
@@ -186,6 +189,7 @@ impl Arguments {
             check: self.check.clone(),
             skipped_proofs: self.skip_proofs.clone(),
             forces_edits: self.force_edits,
+            skips_limits: self.skip_limits,
         })
     }
 

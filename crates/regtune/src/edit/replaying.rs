@@ -167,16 +167,8 @@ impl Replay<'_> {
 
     fn run_varied(&self, replayer: &mut Replayer, changes: &[OtherArgument]) -> Result<Varied> {
         let facts = Facts::of(&self.original.unit.ptx, self.original.entry());
-        let perturbed = Perturbed {
-            image_bytes: self.traces.floats.len(),
-            constants: facts
-                .float_constants()
-                .into_iter()
-                .map(|(name, bytes)| (name.into(), bytes))
-                .collect(),
-            arguments: changes.iter().map(|own| (own.index, own.bytes.clone())).collect(),
-        };
-        let code = [&self.traces.floats[..], &self.traces.accesses].concat();
+        let (mut perturbed, code) = Perturbed::new(&facts, &self.traces.floats, &self.traces.accesses);
+        perturbed.arguments = changes.iter().map(|own| (own.index, own.bytes.clone())).collect();
         let Preparation::Ready(mut bench) = replayer.prepare(self.launch(), Some(perturbed), &code)? else {
             return Ok(Varied::Unsteady);
         };

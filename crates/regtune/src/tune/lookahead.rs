@@ -106,7 +106,10 @@ impl Ahead<'_> {
             || {
                 rayon::join(
                     || diagnosis::diagnose(tuner, &instance, arch, &as_is.cubin),
-                    || is_wanted().then(|| instance.counting_as_is(tuner.ptxas)),
+                    || {
+                        (is_wanted() && tuner.options.finds_limits())
+                            .then(|| instance.counting_as_is(tuner.ptxas))
+                    },
                 )
             },
         );

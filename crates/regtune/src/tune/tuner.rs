@@ -31,6 +31,8 @@ pub struct Options {
     pub skipped_proofs: Vec<Proof>,
     /// Patches each kernel with every lever that verifies, whether it gains or not.
     pub forces_edits: bool,
+    /// For the benchmark of what the limits cost.
+    pub skips_limits: bool,
 }
 
 /// The three that stand behind a confirmed patch.
@@ -42,6 +44,10 @@ pub enum Proof {
 }
 
 impl Options {
+    pub fn finds_limits(&self) -> bool {
+        !self.skips_limits && !self.forces_edits && self.against_itself.is_none()
+    }
+
     pub fn makes(&self, proof: Proof) -> bool {
         !self.skipped_proofs.contains(&proof)
     }

@@ -1,6 +1,7 @@
 //! The messages between regtune and its replay process: a line of JSON, then any code it announces.
 
 use anyhow::Result;
+use regtune_core::code::ptx::Facts;
 use regtune_core::hardware::limit::Peaks;
 use regtune_core::measure::deviation::Rounding;
 use regtune_gpu::{Cache, Checks, Comparison, Counted, LaunchChange};
@@ -38,6 +39,18 @@ pub struct Perturbed {
     pub constants: Vec<(String, u32)>,
     /// Other bytes for the arguments at these places.
     pub arguments: Vec<(usize, Vec<u8>)>,
+}
+
+impl Perturbed {
+    /// With the code that its request carries.
+    pub fn new(kernel: &Facts, float_finder: &[u8], traced: &[u8]) -> (Self, Vec<u8>) {
+        let constants =
+            kernel.float_constants().into_iter().map(|(name, bytes)| (name.into(), bytes)).collect();
+        (
+            Self { image_bytes: float_finder.len(), constants, arguments: Vec::new() },
+            [float_finder, traced].concat(),
+        )
+    }
 }
 
 #[derive(Serialize, Deserialize)]

@@ -5,6 +5,7 @@
 
 use super::evidence::{Decision, Evidence};
 use super::forced;
+use super::limit;
 use super::main_launch::{self, none_faster};
 use super::perturbed;
 use super::target::Target;
@@ -69,6 +70,9 @@ impl<'a, 'g> Judge<'a, '_, 'g> {
             }
             let (settings, gain) = self.search(&parts)?;
             let may_stand = gain.own.is_worthwhile() || parts.len() > 1;
+            if may_stand {
+                limit::count_while_loaded(self.target, self.replayer, &settings)?;
+            }
             if !may_stand || self.holds_on_other_data(&settings)? {
                 return self.confirm(&parts, &settings, gain).map(|()| settings);
             }

@@ -10,10 +10,12 @@ mod limit;
 mod main_launch;
 mod perturbed;
 mod self_check;
+mod tally;
 mod target;
 mod testbed;
 mod trials;
 mod variants;
+mod waste;
 mod work;
 
 pub use target::Ban;

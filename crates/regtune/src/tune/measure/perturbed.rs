@@ -31,11 +31,7 @@ pub fn verify(
     if finder.is_empty() || traced.is_empty() {
         return Ok(Outcome::Passed(Some(0)));
     }
-    let constants = facts.float_constants().into_iter().map(|(name, bytes)| (name.into(), bytes)).collect();
-    let (perturbed, code) = (
-        Perturbed { image_bytes: finder.len(), constants, arguments: Vec::new() },
-        [&finder, traced].concat(),
-    );
+    let (perturbed, code) = Perturbed::new(&facts, &finder, traced);
     let Some(mut testbed) = Testbed::open_perturbed(replayer, variants, perturbed, &code)? else {
         return Ok(Outcome::Passed(Some(0)));
     };

@@ -1,6 +1,7 @@
 //! What is tuned as one: a kernel, or the recorded instances of a template, which share their source.
 
 use super::isolation;
+use super::tally::Tallies;
 use crate::compile::project::CompiledSource;
 use crate::compile::variants::{Subject, Variant};
 use crate::device::gpu_turn::WorkClock;
@@ -54,6 +55,7 @@ pub struct AsIs<'a> {
     pub variant: Variant,
     /// Added to each variant's edits, so that it compiles sooner.
     pub isolation: EditSet,
+    pub tallies: Tallies,
 }
 
 impl<'a> Target<'a> {
@@ -77,7 +79,7 @@ impl<'a> Target<'a> {
                 Err(reason) => return Ok(Err(reason)),
             };
             let isolation = isolation::edits(instance, &subject, &variant)?;
-            Ok(Ok(AsIs { instance, subject, variant, isolation }))
+            Ok(Ok(AsIs { instance, subject, variant, isolation, tallies: Tallies::default() }))
         };
         let compiled: Result<Vec<AsIs>, String> = instances.par_iter().map(compile).collect::<Result<_>>()?;
         Ok(compiled.map(|instances| {

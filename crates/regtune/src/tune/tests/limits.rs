@@ -10,6 +10,7 @@ use regtune_core::measure::capture::Language;
 use regtune_core::tuning::levers::{Registers, Restrict};
 use regtune_gpu::Counted;
 use std::fs;
+use std::sync::atomic::Ordering;
 
 /// It reads 160 MB in the 100 µs of a scripted launch, and each access takes 32 sectors where 4 would do.
 fn scattered(slots: usize) -> Option<Counted> {
@@ -50,6 +51,15 @@ fn an_edited_kernel_has_its_limit_before_and_after() {
     assert_eq!(fields, ["160000000", "1600.0", "\"grid\""]);
     assert_eq!(json["kernels"][0]["limit"]["fraction"], 1600.0 / limit.peaks.memory_gb_per_second);
     assert_eq!(text::render(&serde_json::from_value(json).unwrap(), false), printed);
+}
+
+#[test]
+fn counting_loads_no_launch_again() {
+    let script = Script::new(KERNEL, restrict_doubles_the_speed);
+    let report = script.tune(&[&Restrict]);
+    assert!(report.kernels[0].limit.as_ref().unwrap().after.is_some());
+    // Once as it was recorded, and once with perturbed inputs.
+    assert_eq!(script.loads.load(Ordering::Relaxed), 2);
 }
 
 #[test]

@@ -21,6 +21,8 @@ use regtune_gpu::{Checks, Comparison, Counted, DeviceInfo, Error, LaunchChange, 
 use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 const PEAKS: &str = include_str!("../../../tests/data/peaks-format-1.json");
@@ -74,6 +76,8 @@ pub struct Script {
     pub gpu: fn(&Seen) -> Behaviour,
     /// What a kernel with so many slots counts. None is a fault.
     pub count: fn(usize) -> Option<Counted>,
+    /// Goes up each time that a recorded launch is put on the GPU.
+    pub loads: Arc<AtomicUsize>,
     pub program: Program,
     pub runs_program: bool,
     pub tolerance: Option<f64>,
@@ -93,6 +97,7 @@ impl Script {
             checks: Checks::Passed(Oracle::default()),
             gpu,
             count: |slots| Some(Counted { slots: vec![[1, 0, 0, 0]; slots], touched: Default::default() }),
+            loads: Arc::default(),
             program,
             runs_program: true,
             tolerance: None,
@@ -250,6 +255,7 @@ impl Worker for ScriptedWorker {
                 self.launch = Some((kernel.name.clone(), kernel.recordings[launch.recording].shape.grid.x));
                 self.loaded = [(Version::ORIGINAL, Behaviour::Speedup(1.0))].into();
                 self.is_perturbed = perturbed.is_some();
+                self.gpu.script.loads.fetch_add(1, Ordering::Relaxed);
                 match self.is_perturbed {
                     true => {
                         Reply::Checked(Checks::Passed(Oracle { perturbed_bytes: 4, ..Oracle::default() }))
