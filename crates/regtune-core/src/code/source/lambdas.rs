@@ -1,6 +1,7 @@
 //! Finds lambdas by their tokens, since the parser does not know `__device__` or `KOKKOS_LAMBDA` in their heads.
 
 use super::{Definition, Kind, SourceFile, looks_like_macro};
+use std::ops::Range;
 
 /// An expression may start after these.
 const BEFORE_EXPRESSION: [&str; 7] = ["(", ",", "=", "{", "return", "?", ":"];
@@ -9,7 +10,11 @@ impl SourceFile {
     /// Those with a parameter list, the outer before the inner. The head is all that precedes the list,
     /// and its last token stands for the name.
     pub fn lambdas(&self) -> Vec<Definition> {
-        let openings = (1..self.tokens.len()).filter(|&at| self.word(at) == "(");
+        self.lambdas_in(0..self.tokens.len())
+    }
+
+    pub(super) fn lambdas_in(&self, tokens: Range<usize>) -> Vec<Definition> {
+        let openings = tokens.filter(|&at| self.word(at) == "(");
         openings.filter_map(|opening| self.lambda_with_parameters_at(opening)).collect()
     }
 

@@ -59,6 +59,14 @@ fn a_loop_is_found_by_the_line_of_its_condition() {
         ("EACH(i, n) {\n for (;;) {} }", "for"),
         ("auto body = [&](int n) __attribute__((always_inline)) {\n for (;;) {} };", "for"),
         ("each([=] __host__ __device__(int n) {\n for (;;) {} });", "for"),
+        ("each(n, KOKKOS_LAMBDA(const Team<>::member own) {\n for (;;) {} });", "for"),
+        ("each(n, KOKKOS_CLASS_LAMBDA(int i, double &sum) { do {\n } while (x); }, total);", "do"),
+        ("auto body = KOKKOS_LAMBDA(int i) { each(i, [&](int j) {\n for (;;) {} }); };", "for"),
+        ("each(box, [=] AMREX_GPU_DEVICE (int i, int j) noexcept {\n for (;;) {} });", "for"),
+        (
+            "forall<exec<256>>(all, [=, *this] RAJA_HOST_DEVICE(int i) mutable -> void {\n for (;;) {} });",
+            "for",
+        ),
     ] {
         let file = kernel(body);
         let keyword = token(&file, keyword);

@@ -302,6 +302,39 @@ void blend(float *out, const float *in, long n) {
 }
 
 #[test]
+fn every_lever_for_a_body_reaches_into_a_lambda_that_a_macro_starts() {
+    const SOURCE: &str = "#include <Kokkos_Core.hpp>
+void total(float *out, const float *in, int n) {
+    Kokkos::parallel_for(\"\", n, KOKKOS_LAMBDA(int i) {
+        int k = 0;
+        do out[i] += in[k];
+        while (++k < n);
+    });
+}
+void marked(float *out, const float *in, int n) {
+    Kokkos::parallel_for(\"\", n, [=] KOKKOS_FUNCTION(int i) {
+        for (int k = 0; k < n; ++k) out[i] += in[k];
+    });
+}
+void share(float *out, const float *in, int n) {
+    Kokkos::parallel_for(\"\", n, KOKKOS_LAMBDA(int i) {
+        out[i] = in[i / n] + in[(i + 7) / n] + in[(3 * i) % n];
+    });
+}
+";
+    let gpu = |seen: &Seen| {
+        let is_unrolled = seen.ptx.matches("add.f32").count() >= 64;
+        let has_multiplier = seen.kernel.contains("share") && seen.ptx.contains("mul.hi");
+        Speedup(if is_unrolled || has_multiplier { 2.0 } else { 1.0 })
+    };
+    let script = Script { files: KOKKOS, after_build: WITH_KOKKOS, ..Script::new(SOURCE, gpu) };
+    let report = script.tune(&[&Unroll, &Divisors]);
+    assert_faster(of(&report, "total"), "unroll 64 at app.cu:5");
+    assert_faster(of(&report, "marked"), "unroll 64 at app.cu:11");
+    assert!(of(&report, "share").settings.as_ref().unwrap().uses(&Divisors));
+}
+
+#[test]
 fn without_the_source_a_kokkos_kernel_gets_a_line_for_its_policy() {
     let report = with_ranges().with_tuner(&[&Registers, &SharedSpilling, &Shape], |tuner, capture, _| {
         crate::tune::Tuner { project: None, ..tuner }.tune_capture(capture, None).unwrap().0

@@ -1,6 +1,7 @@
 //! The text that tree-sitter gets for a body: its tokens, less directives and what else would mislead it.
 
 use crate::code::source::{Kind, SourceFile};
+use std::collections::HashSet;
 use std::ops::Range;
 
 pub struct Input {
@@ -18,8 +19,16 @@ impl Input {
         left_out.extend(macros.filter(|tokens| tokens.start > body.start));
         let mut is_kept: Vec<bool> =
             body.clone().map(|token| file.tokens[token].kind != Kind::Directive).collect();
-        let attributes: Vec<_> =
+        let mut attributes: Vec<_> =
             body.clone().filter_map(|token| attribute_at(file, token, body.end)).collect();
+        // Macros such as `KOKKOS_LAMBDA` stand for the captures, and those like `RAJA_DEVICE` follow them.
+        let mut capture_macros = HashSet::new();
+        for lambda in file.lambdas_in(body.clone()) {
+            match file.partner(lambda.head.start) {
+                Some(captures_end) => attributes.push(captures_end + 1..lambda.head.end),
+                None => _ = capture_macros.insert(lambda.head.start),
+            }
+        }
         for part in left_out.iter().chain(&attributes) {
             is_kept[part.start - body.start..part.end - body.start].fill(false);
         }
@@ -34,6 +43,7 @@ impl Input {
             previous_end = token.span.end;
             kept.push((text.len(), number));
             match token.kind {
+                _ if capture_macros.contains(&number) => text += "[]",
                 Kind::Text => text += "\"\"",
                 // The grammar does not know every suffix.
                 Kind::Number => text += "1",
