@@ -99,6 +99,8 @@ fn after_callables(full: &str) -> Option<String> {
     // The scopes between a library and its launcher tell nothing.
     let launcher = without_nesting(full, 0, "");
     let launcher = match launcher.split_once("::").zip(launcher.rsplit_once("::")) {
+        // Its one launcher has a long name that no user writes.
+        Some((("Kokkos", _), _)) => "Kokkos".into(),
         Some(((library, _), (_, function))) => format!("{library}::{function}"),
         None => launcher,
     };

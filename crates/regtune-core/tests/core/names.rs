@@ -46,6 +46,7 @@ fn a_generic_kernel_is_named_after_what_its_author_wrote() {
         (launch("main::{lambda()#1}::operator()() const::{lambda(int)#2} const"), "main lambda(int) 1.2 via lib::launch"),
         (launch("Step::operator()(int)::{lambda(int)#1}"), "Step::operator() lambda(int) 1 via lib::launch"),
         (launch("Axpy<Cell, double2>, float4, (Mode)1, 256ul, Sum"), "Axpy<Cell, double2>, Sum via lib::launch"),
+        ("Kokkos::Impl::launch_local<Kokkos::Impl::For<step()::{lambda(int)#1}>>(int)".into(), "step lambda(int) 1 via Kokkos"),
         (launch("Timed<step()::{lambda(int)#1}>"), "step lambda(int) 1 via lib::launch"),
         (
             "mesh::run<256, std::enable_if<true, void>::type mesh::For<step()::{lambda(int)#4}>(int)::{lambda()#1}>()".into(),
