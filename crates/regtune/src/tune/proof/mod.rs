@@ -20,6 +20,9 @@ use regtune_core::tuning::write::resize;
 use regtune_core::tuning::{Lever, Settings};
 use regtune_gpu::DeviceInfo;
 
+/// Of the time of the examined kernels. A patch that saves less would be announced as 1.00x.
+const LEAST_SAVED_SHARE: f64 = 0.005;
+
 pub struct Proven {
     pub patch: Patch,
     /// None unless the patched program was run.
@@ -42,6 +45,9 @@ pub fn prove(
     }
     let mut examiner = Examiner::new(tuner, project, device, commands, has_atomics);
     loop {
+        if !tuner.options.forces_edits {
+            withdraw_if_unnoticeable(works);
+        }
         let (indices, proposals): (Vec<usize>, Vec<Proposal>) = proposals(works).into_iter().unzip();
         if proposals.is_empty() {
             return Ok(Proven { patch: Patch::default(), comparison: None, gpu_time_speedup: None });
@@ -105,6 +111,27 @@ pub fn prove(
                 passed.kernels.and_then(|after| measured_speedup(examiner.original_kernels(), &after));
             return Ok(Proven { patch: passed.patch, comparison, gpu_time_speedup });
         }
+    }
+}
+
+fn withdraw_if_unnoticeable(works: &mut [Work]) {
+    let saved_by = |work: &Work| -> f64 {
+        work.finished.kernels.iter().map(|own| own.share * (1.0 - 1.0 / own.speedup.unwrap_or(1.0))).sum()
+    };
+    let saved: f64 = works.iter().filter(|work| work.settings().is_some()).map(saved_by).sum();
+    let examined: f64 = works.iter().flat_map(|work| &work.finished.kernels).map(|own| own.share).sum();
+    if saved >= LEAST_SAVED_SHARE * examined {
+        return;
+    }
+    for work in works {
+        let (Some(settings), report) = (work.settings(), &work.finished.kernels[0]) else { continue };
+        let reason = format!(
+            "{} would give {:.2}x, but the whole patch would save only {:.2}% of the GPU time. To get it, choose only this kernel with --kernel",
+            report.spelled(&settings),
+            report.speedup.unwrap_or(1.0),
+            100.0 * saved
+        );
+        work.withdraw(&reason);
     }
 }
 

@@ -144,8 +144,11 @@ fn reason_to_keep(kernel: &KernelReport) -> String {
         kernel.reason.strip_suffix(" is 2% faster").and_then(|own| own.rsplit_once("none of "))
     {
         // Variants that were only timed for advice are in the table too.
-        reason =
-            format!("{start}none of {} is both safe and surely 2% faster", count(others.len(), "variant"));
+        let subject = match others.len() {
+            1 => "its one variant is not".into(),
+            variants => format!("none of {variants} variants is"),
+        };
+        reason = format!("{start}{subject} both safe and surely 2% faster");
     }
     let highest = others.iter().filter_map(|variant| variant.speedup).fold(0.0, f64::max);
     if highest >= LOOKS_WORTHWHILE {

@@ -95,3 +95,22 @@ fn a_patch_that_was_not_run_says_so() {
         "{text}"
     );
 }
+
+#[test]
+fn a_patch_that_the_program_would_not_notice_is_not_written() {
+    const SOURCE: &str = "\
+#define IDLE(name) __global__ void name(float *out, const float *in, int n) { out[threadIdx.x] = n; }
+IDLE(a) IDLE(b) IDLE(c) IDLE(d) IDLE(e) IDLE(f) IDLE(g) IDLE(h) IDLE(i)
+__global__ void gains(float *out, const float *in, int n) { out[threadIdx.x] = in[n]; }
+void run(float *out) { float *a, *b; cudaMalloc(&a, 1024); cudaMalloc(&b, 4096); gains<<<64, 256>>>(a, b, 9); }
+";
+    let tune = |gpu| {
+        let mut report = Script::new(SOURCE, gpu).tune(&[&Restrict]);
+        report.kernels.retain(|kernel| kernel.name.contains("gains"));
+        report
+    };
+    let slight = tune(|seen| Speedup(if is_restricted(seen) { 1.04 } else { 1.0 }));
+    assert_unpatched(&slight, Verdict::Keep, "would give 1.04x, but the whole patch would save only 0.38%");
+    let enough = tune(|seen| Speedup(if is_restricted(seen) { 1.06 } else { 1.0 }));
+    assert!(enough.kernels[0].confirmed, "{}", enough.kernels[0].reason);
+}
