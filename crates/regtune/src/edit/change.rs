@@ -3,6 +3,7 @@
 use crate::compile::project::Files;
 use crate::system::{document, input, process};
 use anyhow::{Context, Result, bail, ensure};
+use regex::bytes::RegexBuilder;
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
@@ -45,28 +46,9 @@ impl Change {
     /// If it is applied already, the files on disk are the edited side.
     pub fn from_diff(path: &Path, bases: &[&Path]) -> Result<Self> {
         let content = input::content(path).with_context(|| format!("cannot read {}", path.display()))?;
-        let mut diff = match encoding_rs::Encoding::for_bom(&content) {
-            Some(_) => document::decode(&content).into_owned().into_bytes(),
-            None => content,
-        };
+        let diff = as_git_wrote_it(content);
         if diff.trim_ascii().is_empty() {
             return Ok(Self::default());
-        }
-        // As `git diff --color` writes it. No line of a plain diff starts with an escape.
-        if diff.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"\x1b[")) {
-            diff = regex::bytes::Regex::new(r"\x1b\[[0-9;]*m")?.replace_all(&diff, b"").into_owned();
-        }
-        if !diff.ends_with(b"\n") {
-            diff.push(b'\n');
-        }
-        // A diff that was saved with other line ends has them in its own headings too.
-        if diff.split(|&byte| byte == b'\n').any(|line| line.starts_with(b"@@ ") && line.ends_with(b"\r")) {
-            diff = diff
-                .split_inclusive(|&byte| byte == b'\n')
-                .flat_map(|line| {
-                    line.strip_suffix(b"\r\n").map_or(line.to_vec(), |own| [own, b"\n"].concat())
-                })
-                .collect();
         }
         let mut complaint: Option<String> = None;
         for direction in ["--no-reverse", "--reverse"] {
@@ -154,6 +136,36 @@ impl Change {
             None => Ok(()),
         }
     }
+}
+
+/// Undoes what saving or pasting did to a diff. Each change shows in lines that no plain diff has.
+fn as_git_wrote_it(content: Vec<u8>) -> Vec<u8> {
+    // The sign, what is replaced, and its replacement.
+    const DAMAGES: [(&str, &str, &[u8]); 4] = [
+        // Colours, as `git diff --color` writes them.
+        (r"^\x1b\[", r"\x1b\[[0-9;]*m", b""),
+        // No-break spaces, from a web page.
+        (r"^\u{a0}", r"\u{a0}", b" "),
+        // Other line ends, which the headings then have too.
+        (r"(?-u)^@@ .*\r$", r"\r$", b""),
+        // Lines that a terminal filled up with spaces.
+        (r"^\+\+\+ \S+ +$", r" +$", b""),
+    ];
+    let pattern =
+        |text: &str| RegexBuilder::new(text).multi_line(true).build().expect("the pattern is valid");
+    let mut diff = match encoding_rs::Encoding::for_bom(&content) {
+        Some(_) => document::decode(&content).into_owned().into_bytes(),
+        None => content,
+    };
+    for (sign, damaged, repaired) in DAMAGES {
+        if pattern(sign).is_match(&diff) {
+            diff = pattern(damaged).replace_all(&diff, repaired).into_owned();
+        }
+    }
+    if !diff.ends_with(b"\n") {
+        diff.push(b'\n');
+    }
+    diff
 }
 
 fn on_disk(path: &Path) -> Result<Option<Vec<u8>>> {

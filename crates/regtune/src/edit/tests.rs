@@ -37,6 +37,8 @@ fn a_diff_gives_the_same_edit_however_it_was_saved_and_whether_it_is_applied() {
         format!("Try this:\n```diff\ndiff --git a/src/k.cu b/src/k.cu\n{DIFF}```\n"),
         DIFF.replace(" a/", " ").replace(" b/", " "),
         DIFF.replace("/src/", "/"),
+        DIFF.replace('\n', "   \n"),
+        DIFF.replace("\n ", "\n\u{a0}").replace(" é", "\u{a0}é"),
         DIFF.lines().flat_map(|line| ["\x1b[1;32m", line, "\x1b[m\n"]).collect(),
     ];
     for form in forms.map(String::into_bytes).into_iter().chain([utf16]) {
