@@ -289,3 +289,28 @@ impl Places {
         Ok(Self { root, working_folder, writable })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_not_replaced_through_a_link_out_of_the_copy() {
+        let folder = tempfile::tempdir().unwrap();
+        let top = folder.path().canonicalize().unwrap();
+        let (root, beside) = (top.join("project"), top.join("beside/k.cu"));
+        fs::create_dir(&root).and_then(|()| fs::create_dir(top.join("beside"))).unwrap();
+        fs::write(&beside, "mine").and_then(|()| fs::write(root.join("own.cu"), "mine")).unwrap();
+        let places = Places { root: root.clone(), working_folder: root.clone(), writable: Vec::new() };
+        let sandbox = Sandbox::new(Guard::Landlock, places, &[], Limit::SMALL).unwrap().unwrap();
+
+        let linked = sandbox.counterpart(&root).join("../beside/k.cu");
+        assert_eq!(fs::read_to_string(&linked).unwrap(), "mine");
+        let error = sandbox.replace_file(&linked, Some(b"other")).unwrap_err().to_string();
+        assert!(error.contains("would really be changed"), "{error}");
+        sandbox.replace_file(&sandbox.counterpart(&root.join("own.cu")), Some(b"other")).unwrap();
+        for file in [beside, root.join("own.cu")] {
+            assert_eq!(fs::read_to_string(file).unwrap(), "mine");
+        }
+    }
+}
