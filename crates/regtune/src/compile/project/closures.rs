@@ -106,7 +106,8 @@ impl Project {
         })
     }
 
-    /// A folder around the file that has a licence or a repository of its own, or lies where libraries are kept.
+    /// A folder around the file that has a licence or a repository of its own, lies where libraries are
+    /// kept, or is given to `-isystem`.
     fn vendored_folder(&self, unit: &TranslationUnit, file: &Path) -> Option<PathBuf> {
         let is_mark = |name: String| {
             ["LICEN", "COPYING"].iter().any(|own| name.to_uppercase().starts_with(own)) || name == ".git"
@@ -125,7 +126,9 @@ impl Project {
         // The library is the folder on the shelf, or the shelf itself if the file lies right in it.
         let on_shelf =
             folders.iter().rposition(|own| is_shelf(own)).map(|index| folders[index.saturating_sub(1)]);
-        folders.into_iter().rfind(is_marked).or(on_shelf).map(PathBuf::from)
+        let system_folders = unit.compile.system_folders();
+        let of_system = folders.iter().copied().rfind(|own| system_folders.iter().any(|other| other == own));
+        folders.into_iter().rfind(is_marked).or(on_shelf).or(of_system).map(PathBuf::from)
     }
 
     /// The folders around a file that do not hold the unit's source file too, from the innermost.

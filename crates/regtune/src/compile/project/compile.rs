@@ -26,6 +26,7 @@ const OUTPUT: [&str; 10] = [
 ];
 const OPTIONS_FILE: [&str; 2] = ["-optf", "--options-file"];
 const LANGUAGE: [&str; 2] = ["-x", "--x"];
+const SYSTEM_INCLUDE: [&str; 2] = ["-isystem", "--system-include"];
 /// Their values can look like input files or like options of nvcc's own.
 const PASSED_ON: [&str; 10] = [
     "-include",
@@ -151,6 +152,20 @@ impl Compile {
 
     pub fn source_path(&self) -> PathBuf {
         self.folder.join(&self.source)
+    }
+
+    /// Those of `-isystem`, which is how builds include other people's headers.
+    pub fn system_folders(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        for (index, flag) in self.flags.iter().enumerate() {
+            let list = match SYSTEM_INCLUDE.iter().find_map(|name| flag.strip_prefix(name)) {
+                Some("") => self.flags.get(index + 1).map_or("", String::as_str),
+                Some(attached) => attached.trim_start_matches('='),
+                None => continue,
+            };
+            folders.extend(list.split(',').filter_map(|own| self.folder.join(own).canonicalize().ok()));
+        }
+        folders
     }
 
     pub fn toolkit(&self) -> Option<PathBuf> {

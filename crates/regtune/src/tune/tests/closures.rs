@@ -350,15 +350,19 @@ fn a_library_that_the_project_holds_a_copy_of_is_not_edited() {
         "template <class F> __global__ void run(F f) { f(blockIdx.x * blockDim.x + threadIdx.x); }\n";
     const LICENSED: &[(&str, &str)] = &[("lib/loops/LICENSE", ""), ("lib/loops/loops.h", LAUNCHER)];
     const SHELVED: &[(&str, &str)] = &[("third_party/loops/src/loops.h", LAUNCHER)];
+    const PLAIN: &[(&str, &str)] = &[("loops/loops.h", LAUNCHER)];
     const SOURCE: &str = concat!(
         "#include \"loops.h\"\nvoid go(float *out, const float *in, int n) { run<<<1, 256>>>([=] __device__(int i) { ",
         crowded!(),
         " }); }\n"
     );
     let gpu = |seen: &Seen| Speedup(if seen.bounds.min_blocks > Some(1) { 2.0 } else { 1.0 });
-    for (files, after_build) in
-        [(LICENSED, "--extended-lambda -Ilib/loops"), (SHELVED, "--extended-lambda -Ithird_party/loops/src")]
-    {
+    for (files, after_build) in [
+        (LICENSED, "--extended-lambda -Ilib/loops"),
+        (SHELVED, "--extended-lambda -Ithird_party/loops/src"),
+        (PLAIN, "--extended-lambda -isystem loops"),
+        (PLAIN, "--extended-lambda -isystem=missing,./loops"),
+    ] {
         let report = Script { files, after_build, ..Script::new(SOURCE, gpu) }.tune(&[&Registers, &Shape]);
         assert_unpatched(&report, Verdict::Keep, "");
         let reasons = Vec::from_iter(report.kernels[0].advice.iter().map(|own| &own.reason));
@@ -397,4 +401,65 @@ fn bounds_leave_room_for_the_tile_of_a_call_that_did_not_run() {
     let report =
         Script { files: KOKKOS, after_build: WITH_KOKKOS, ..Script::new(SOURCE, gpu) }.tune(&[&Registers]);
     assert_adds(&report, &["regtune::bounded<90, 512, "]);
+}
+
+#[test]
+fn a_kokkos_that_is_installed_inside_the_project_is_not_edited() {
+    const FILES: &[(&str, &str)] = &[("opt/include/Kokkos_Core.hpp", KOKKOS[0].1)];
+    let script = Script { files: FILES, after_build: "--extended-lambda -Iopt/include", ..with_ranges() };
+    let report = script.tune(&[&Registers]);
+    assert_adds(&report, &["regtune::bounded<90, 256, 4>(n)"]);
+    assert!(!patch(&report).contains("opt/"), "{}", patch(&report));
+}
+
+/// Teams of 64 threads double the speed of every kernel.
+fn with_teams(source: &'static str) -> Script {
+    let program = |source: &str, run: &mut Run| {
+        let is_resized = run.trial.starts_with("64 ") || source.contains("teams_of<64>");
+        for kernel in run.kernels.iter_mut().filter(|_| is_resized) {
+            kernel.shapes[0].steady_nanoseconds /= 2;
+        }
+        Ok(())
+    };
+    Script { source, program, ..with_ranges() }
+}
+
+#[test]
+fn a_team_is_resized_only_where_its_code_cannot_notice() {
+    const SOURCE: &str = "\
+#include <Kokkos_Core.hpp>
+using Teams = Kokkos::TeamPolicy<>;
+using Team = Teams::member_type;
+void free_to(float *a, int n) { Kokkos::parallel_for(\"\", Teams(n, Kokkos::AUTO), KOKKOS_LAMBDA(Team own) { a[own.league_rank()] = 1; }); }
+void fixed(float *a, int n) { Kokkos::parallel_for(\"\", Teams(n, 256), KOKKOS_LAMBDA(Team own) { a[own.league_rank()] = 2; }); }
+void ranked(float *a, int n) { Kokkos::parallel_for(\"\", Teams(n, Kokkos::AUTO), KOKKOS_LAMBDA(Team own) { a[own.team_rank()] = 3; }); }
+void adding(float *a, int n) { Kokkos::parallel_for(\"\", Teams(n, Kokkos::AUTO), KOKKOS_LAMBDA(Team own) { a[0] = own.team_reduce(a[1] * a[2]); }); }
+";
+    let report = with_teams(SOURCE).tune(&[&Team]);
+    assert_faster(of(&report, "free_to"), "teams of 64 threads");
+    assert_eq!(added(&report).concat().matches("teams_of<64>").count(), 1);
+    for (word, reason) in [
+        ("fixed", "may rely on the team size"),
+        ("ranked", "the `team_rank` at app.cu:6"),
+        ("adding", "needs --tolerance"),
+    ] {
+        let notes = of(&report, word).notes.concat();
+        assert!(notes.contains(reason), "{word}: {notes}");
+    }
+}
+
+#[test]
+fn a_kernel_with_scratch_memory_keeps_its_team_and_gets_no_bounds() {
+    const SOURCE: &str = concat!(
+        "#include <Kokkos_Core.hpp>\nusing Teams = Kokkos::TeamPolicy<>;\n",
+        "struct Rows { float *out; const float *in; int n;\nint team_shmem_size(int threads) const { return threads * n; }\n",
+        "KOKKOS_FUNCTION void operator()(Teams::member_type own) const { const int i = own.league_rank() + own.team_shmem(); ",
+        crowded!(),
+        " } };\nvoid rows(Rows own) { Kokkos::parallel_for(\"\", Teams(own.n, Kokkos::AUTO), own); }\n"
+    );
+    let report = with_teams(SOURCE).tune(&[&Team, &Registers]);
+    assert_unpatched(&report, Verdict::Keep, "");
+    let kernel = &report.kernels[0];
+    assert!(kernel.notes.concat().contains("scratch memory may grow with the team"), "{:?}", kernel.notes);
+    assert!(kernel.advice[0].reason.contains("shared memory may grow with the input"));
 }

@@ -51,7 +51,26 @@ template <class... Traits> struct MDRangePolicy : AnyPolicy {
     MDRangePolicy(tile_type lower, tile_type upper, tile_type tile = {16, 2}) : AnyPolicy{lower, upper, tile} {}
     MDRangePolicy(execution_space, tile_type lower, tile_type upper, tile_type tile) : AnyPolicy{lower, upper, tile} {}
 };
-template <class... Traits> struct TeamPolicy;
+struct Automatic {};
+constexpr Automatic AUTO;
+struct Member {
+    int league, rank;
+    KOKKOS_FUNCTION int league_rank() const { return league; }
+    KOKKOS_FUNCTION int team_rank() const { return rank; }
+    KOKKOS_FUNCTION int team_shmem() const { return 0; }
+    KOKKOS_FUNCTION float team_reduce(float own) const { return own; }
+};
+template <class... Traits> struct TeamPolicy : AnyPolicy {
+    using launch_bounds = typename BoundsIn<Traits...>::type;
+    using member_type = Member;
+    TeamPolicy(const AnyPolicy &other) : AnyPolicy(other) {}
+    TeamPolicy(int league, int threads) : AnyPolicy{{0, 0}, {league, 1}, {threads, 1}} {}
+    TeamPolicy(int league, Automatic) : TeamPolicy(league, 0) {}
+    bool impl_auto_team_size() const { return m_tile.own[0] == 0; }
+    int impl_vector_length() const { return 1; }
+    void impl_set_team_size(int threads) { m_tile[0] = threads; }
+    int thread_scratch_size(int) const { return 0; }
+};
 template <class Value> struct Min { Value &result; };
 
 namespace Impl {
@@ -64,6 +83,11 @@ template <class Body, class... Traits, class Space> struct ParallelFor<Body, Ran
     Body body;
     RangePolicy<Traits...> policy;
     KOKKOS_FUNCTION void operator()(int i, int) const { body(i); }
+};
+template <class Body, class... Traits, class Space> struct ParallelFor<Body, TeamPolicy<Traits...>, Space> {
+    Body body;
+    TeamPolicy<Traits...> policy;
+    KOKKOS_FUNCTION void operator()(int i, int j) const { body(Member{j, i}); }
 };
 template <class Pattern, class Policy, class Reduces, class Value> struct FunctorAnalysis { struct Reducer {}; };
 template <class Body, class Reducer, class Unused> struct CombinedFunctorReducer : Reducer { Body body; };
