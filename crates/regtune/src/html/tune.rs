@@ -4,7 +4,7 @@ use super::{Page, named};
 use crate::system::labels::Labels;
 use crate::tune::report::text::{brief_limit, headline, remarks, where_to_paste};
 use crate::tune::report::{
-    KernelReport, Report, answer, command_line, is_about_applying, limit, patch_command,
+    KernelReport, Report, answer, command_line, is_about_applying, labelled, limit, patch_command,
 };
 use serde_json::{Value, json};
 use std::path::Path;
@@ -13,7 +13,8 @@ use std::path::Path;
 const PATCH_NAME: &str = "regtune.patch";
 
 pub fn page(report: &Report) -> Page {
-    let labels = report.labelled(Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name)));
+    let labels =
+        labelled(&report.kernels, Labels::for_page(report.kernels.iter().map(|kernel| &*kernel.name)));
     let device = &report.device;
     let facts = [
         Some(format!("Measured on {} ({})", device.name, device.arch)),

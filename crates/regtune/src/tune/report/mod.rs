@@ -281,16 +281,19 @@ pub enum Status {
     NotRun,
 }
 
-impl Report {
-    /// Gives the kernels that Kokkos knows by a label that label.
-    pub fn labelled<'a>(&'a self, mut names: Labels<'a>) -> Labels<'a> {
-        for kernel in &self.kernels {
-            if let Some(label) = &kernel.label {
-                names.prefer(&kernel.name, format!("\"{label}\" in {}", names::authors_word(&kernel.name)));
-            }
+/// Gives the kernels that Kokkos knows by a label that label.
+pub fn labelled<'a>(kernels: &'a [KernelReport], mut names: Labels<'a>) -> Labels<'a> {
+    for kernel in kernels {
+        if let Some(label) = &kernel.label {
+            names.prefer(&kernel.name, format!("\"{label}\" in {}", names::authors_word(&kernel.name)));
         }
-        names
     }
+    names
+}
+
+/// As the report's table has them.
+fn names_of(kernels: &[KernelReport]) -> Labels<'_> {
+    labelled(kernels, Labels::of(kernels.iter().map(|kernel| &*kernel.name)))
 }
 
 impl KernelReport {

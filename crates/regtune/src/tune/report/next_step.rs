@@ -175,7 +175,11 @@ fn against_latency(limit: &Limit, state: &State) -> String {
             "At {}% occupancy few warps hide each other's waits: use less shared memory or fewer live values, or give each thread independent work.",
             percent(occupancy)
         ),
-        _ => "Give each thread several independent loads or sums at a time, and use fewer barriers.".into(),
+        // Barriers come with shared memory.
+        _ if state.distance.counts.shared_passes > 0.0 => {
+            "Give each thread several independent loads or sums at a time, and use fewer barriers.".into()
+        }
+        _ => "Give each thread several independent loads or sums at a time.".into(),
     }
 }
 

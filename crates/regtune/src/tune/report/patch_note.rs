@@ -1,7 +1,6 @@
 //! The report's last sentence: how to apply the patch, or why it is empty.
 
 use super::{KernelReport, Report, Verdict};
-use regtune_core::code::names;
 use regtune_core::measure::capture::Language;
 
 /// The start of the note of a kernel whose source was not found.
@@ -39,8 +38,9 @@ fn quoted(word: &str) -> String {
 }
 
 fn why_empty(kernels: &[KernelReport]) -> String {
+    let names = super::names_of(kernels);
     let explained =
-        |kernel: &KernelReport| Some(format!("\n  {}: {}.", names::short(&kernel.name), obstacle(kernel)?));
+        |kernel: &KernelReport| Some(format!("\n  {}: {}.", &names[&kernel.name], obstacle(kernel)?));
     let obstacles: Vec<String> = kernels.iter().filter_map(explained).collect();
     if kernels.is_empty() {
         ", because no kernel was tuned.".into()
@@ -103,6 +103,13 @@ mod tests {
         });
         let variants = vec![serde_json::from_value(variant).unwrap(); 2];
         KernelReport { name: "k".into(), verdict: Verdict::Keep, variants, ..KernelReport::default() }
+    }
+
+    #[test]
+    fn a_kernel_is_called_as_in_the_table() {
+        let (label, reason) = (Some("advect".into()), "it has no PTX".into());
+        let note = why_empty(&[KernelReport { label, reason, verdict: Verdict::Skipped, ..kept() }]);
+        assert!(note.contains("\"advect\" in k: no edit was tried"), "{note}");
     }
 
     #[test]

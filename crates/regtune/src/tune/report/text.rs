@@ -16,7 +16,7 @@ use regtune_gpu::Cache;
 const LOOKS_WORTHWHILE: f64 = 1.015;
 
 pub fn render(report: &Report, with_variants: bool) -> String {
-    let names = report.labelled(Labels::of(report.kernels.iter().map(|kernel| &*kernel.name)));
+    let names = super::names_of(&report.kernels);
     let mut text = opening(report, &names);
     text += &format!(
         "\nMeasured on {} ({}), with ptxas {}\n",
@@ -151,7 +151,7 @@ fn reason_to_keep(kernel: &KernelReport) -> String {
         reason = format!("{start}{subject} both safe and surely 2% faster");
     }
     let highest = others.iter().filter_map(|variant| variant.speedup).fold(0.0, f64::max);
-    if highest >= LOOKS_WORTHWHILE {
+    if highest >= LOOKS_WORTHWHILE && !reason.contains(" would give ") {
         reason += &format!(" (the search saw up to {highest:.2}x)");
     }
     reason

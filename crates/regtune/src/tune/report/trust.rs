@@ -2,7 +2,6 @@
 
 use super::KernelReport;
 use crate::system::output::count;
-use regtune_core::code::names;
 use regtune_core::measure::comparison::Coverage;
 use regtune_core::tuning::write::conditions::ON_EVERY_GPU;
 use serde::{Deserialize, Serialize};
@@ -78,9 +77,10 @@ pub fn assumptions(kernels: &[KernelReport], comparison: Option<&Comparison>) ->
     }
     let is_general = |own: &String| own == ON_EVERY_GPU;
     all.extend(kernels.iter().flat_map(|kernel| &kernel.assumptions).find(|own| is_general(own)).cloned());
+    let names = super::names_of(kernels);
     for kernel in kernels {
         let own = kernel.assumptions.iter().filter(|own| !is_general(own));
-        all.extend(own.map(|own| format!("{}: {own}", names::short(&kernel.name))));
+        all.extend(own.map(|own| format!("{}: {own}", &names[&kernel.name])));
     }
     all
 }
