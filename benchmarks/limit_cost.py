@@ -47,7 +47,12 @@ def compare(regtune: Path, name: str, arguments: list[str], peaks: Path | None, 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("examples", nargs="*", default=["navier_stokes", "low_pass", "saxpy"])
+    parser.add_argument(
+        "examples",
+        nargs="*",
+        default=["navier_stokes", "low_pass", "saxpy"],
+        help="each a name, or a name and its arguments in quotes",
+    )
     parser.add_argument("--regtune", type=Path, default="dist/regtune")
     parser.add_argument("--pairs", type=int, default=5)
     parser.add_argument("--source", action="store_true", help="tune from the source, to a proven patch")
@@ -57,12 +62,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as peaks:
         os.chdir(folder)
         shutil.copy(EXAMPLES / "common.cuh", folder)
-        for name in options.examples:
-            program = ["--", f"./{build((EXAMPLES / f'{name}.cu').read_text(), [], Path(name))}"]
+        for example in options.examples:
+            name, *sizes = example.split()
+            program = ["--", f"./{build((EXAMPLES / f'{name}.cu').read_text(), [], Path(name))}", *sizes]
             # This run warms the machine up, and probes the card.
             tune(regtune, program, Path(peaks))
-            arguments = [f"{name}.cu"] if options.source else program
-            compare(regtune, name, arguments, None if options.new_card else Path(peaks), options.pairs)
+            arguments = [f"{name}.cu", "--", *sizes] if options.source else program
+            compare(regtune, example, arguments, None if options.new_card else Path(peaks), options.pairs)
 
 
 if __name__ == "__main__":
