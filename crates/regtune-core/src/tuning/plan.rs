@@ -31,6 +31,8 @@ pub struct Plan {
     pub edits: EditSet,
     pub helper_calls: Vec<write::header::Call>,
     pub resizes: Vec<write::resize::Change>,
+    /// What only a replay needs, and the patch does not get. [`write::for_replay`] adds them.
+    pub replay_edits: EditSet,
     /// The new block is safe on every GPU, so it may be written in place of the old one.
     pub resizable: Option<[Dimension; 3]>,
     /// Kept apart from `edits` until all levers have had their say, since it may go to a second kernel.

@@ -58,6 +58,15 @@ fn lambdas_under_one_launcher_each_get_their_own_settings() {
 
 #[test]
 #[ignore = "needs a GPU"]
+fn a_lambda_prepares_a_divisor_that_it_captures_last() {
+    const SOURCE: &str = include_str!("programs/captured_divisor.cu");
+    let report = tuned_and_checked(SOURCE, "divisors --force-edits");
+    let kernel = kernel_at(&report, SOURCE, "(int cell)");
+    assert!(kernel["patched"] == true && kernel["reason"].to_string().contains("divisors"), "{kernel:#}");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn a_lambda_under_thrust_is_unrolled() {
     const SOURCE: &str = include_str!("programs/thrust.cu");
     let report = tuned_and_checked(SOURCE, "unroll");

@@ -7,7 +7,7 @@ pub mod sites;
 
 use super::rules::templates;
 use super::{Kernel, KernelSource};
-use crate::code::source::{Kind, Mention, SourceFile};
+use crate::code::source::{EditSet, Kind, Mention, SourceFile};
 use own::OwnLauncher;
 use sites::PolicySite;
 use std::ops::Range;
@@ -148,6 +148,17 @@ impl KernelSource {
         let launcher = self.closure.as_ref().map(|closure| &closure.launcher);
         let Some(Launcher::Kokkos(Ok(sites))) = launcher else { return is_carried };
         is_carried || sites.iter().all(|site| has(&site.file, &site.policy, "bounded"))
+    }
+
+    /// A lambda holds its copies in the order in which its body first names them. So an edit that names
+    /// one sooner would misread the recorded lambda. A dead copy of the old body, put first, prevents that.
+    pub fn keeping_order_of_captures(&self) -> EditSet {
+        if self.closure.as_ref().is_none_or(|closure| closure.lambda.is_none()) {
+            return EditSet::default();
+        }
+        let body = self.definition.body.clone();
+        let copy = self.file.text(body.clone()).replace('\r', "");
+        self.file.suffix(body.start - 1, format!(" if (false) {{\n{copy}\n}}"))
     }
 
     /// Where the variable is declared that a lambda has copied from its function, if the name at `token` is one.

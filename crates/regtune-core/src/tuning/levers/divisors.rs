@@ -80,6 +80,7 @@ impl Lever for Divisors {
                 &conditions::either(condition.as_deref(), &indent, Some(&prepared), Some(&plain)),
             ))?;
         }
+        plan.replay_edits.merge(source.keeping_order_of_captures())?;
         Ok(())
     }
 

@@ -23,3 +23,8 @@ pub fn together(plans: &[&Plan]) -> Result<EditSet, Overlap> {
     let shared = [header::edits(&calls)?, resize::edits(&changes)?];
     EditSet::merged(shared.into_iter().chain(plans.iter().map(|plan| plan.edits.clone())))
 }
+
+/// One kernel's edits, as they are compiled to run on its recorded arguments.
+pub fn for_replay(plan: &Plan) -> Result<EditSet, Overlap> {
+    EditSet::merged([together(&[plan])?, plan.replay_edits.clone()])
+}

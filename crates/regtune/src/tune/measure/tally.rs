@@ -73,7 +73,7 @@ fn changes_source(settings: &Settings) -> bool {
 
 fn edited_build(target: &Target, as_is: &AsIs, plan: &Plan) -> Result<Known<CountingBuild>> {
     let instance = as_is.instance;
-    let module = match as_is.module_with(write::together(&[plan])?)? {
+    let module = match as_is.module_with(write::for_replay(plan)?)? {
         Ok(module) => module,
         Err(complaint) => return Ok(Err(complaint)),
     };

@@ -86,7 +86,7 @@ impl<'a> Variants<'a> {
         let mut by_source: HashMap<EditSet, Vec<(usize, Plan)>> = HashMap::new();
         for (order, &settings) in all.iter().enumerate() {
             let planned = Plan::of(&self.target.kernel, settings, fidelity);
-            match planned.and_then(|plan| Ok((write::together(&[&plan])?, plan))) {
+            match planned.and_then(|plan| Ok((write::for_replay(&plan)?, plan))) {
                 Ok((edits, plan)) => by_source.entry(edits).or_default().push((order, plan)),
                 Err(hindrance) => compiled.push((order, Err(refusal(settings, hindrance.0)))),
             }

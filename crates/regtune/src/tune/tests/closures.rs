@@ -55,6 +55,19 @@ fn added(report: &Report) -> Vec<&str> {
     in_source.lines().filter_map(|line| line.strip_prefix('+')).skip(1).collect()
 }
 
+/// Patches the source and gives it to g++, as a Kokkos without CUDA would. Returns what the command prints.
+#[track_caller]
+fn built_for_the_host(source: &str, report: &Report, rest_of_command: &str) -> String {
+    let folder = Folder::with(&[
+        ("app.cu", source.as_bytes()),
+        (KOKKOS[0].0, KOKKOS[0].1.as_bytes()),
+        ("p", patch(report).as_bytes()),
+    ]);
+    folder.run(&format!(
+        "patch -sp1 < p && g++ -std=c++17 -Wall -Werror -Iexternal/kokkos -x c++ app.cu {rest_of_command}"
+    ))
+}
+
 #[track_caller]
 fn assert_adds(report: &Report, parts: &[&str]) {
     for part in parts {
@@ -193,16 +206,8 @@ fn each_kokkos_kernel_gets_its_own_tile_where_that_is_safe() {
     );
     assert!(!added(&report).concat().contains("stays") && !patch(&report).contains("external/"));
 
-    // Another back end builds the patch, and keeps its own tile.
-    let folder = Folder::with(&[
-        ("app.cu", POLICIES.as_bytes()),
-        (KOKKOS[0].0, KOKKOS[0].1.as_bytes()),
-        ("p", patch(&report).as_bytes()),
-    ]);
-    let output = folder.run(
-        "patch -sp1 < p && g++ -std=c++17 -Wall -Werror -Iexternal/kokkos -x c++ app.cu -o app && ./app",
-    );
-    assert_eq!(output, "tile 16 2\ntile 16 2\n");
+    // Another back end keeps its own tile.
+    assert_eq!(built_for_the_host(POLICIES, &report, "-o app && ./app"), "tile 16 2\ntile 16 2\n");
 }
 
 #[test]
@@ -332,6 +337,28 @@ void share(float *out, const float *in, int n) {
     assert_faster(of(&report, "total"), "unroll 64 at app.cu:5");
     assert_faster(of(&report, "marked"), "unroll 64 at app.cu:11");
     assert!(of(&report, "share").settings.as_ref().unwrap().uses(&Divisors));
+    assert_eq!(built_for_the_host(SOURCE, &report, "-c"), "");
+}
+
+#[test]
+fn a_lambda_with_a_prepared_divisor_still_reads_its_recorded_captures() {
+    const SOURCE: &str = "\
+template <class F> __global__ void each(F f) { f(blockIdx.x * blockDim.x + threadIdx.x); }
+void mix(unsigned *out, int rounds, unsigned m) {
+    each<<<4, 256>>>([=] __device__(int i) {
+        out[i] += rounds;
+        for (int k = 0; k < rounds; ++k) out[i] += out[i] % m;
+    });
+}
+";
+    // With `m` before the pointer, padding would make the lambda 24 bytes.
+    let gpu = |seen: &Seen| match seen.ptx.contains("_param_0[16]") {
+        true => Speedup(if seen.ptx.contains("mul.hi") { 2.0 } else { 1.0 }),
+        false => WrongOutput,
+    };
+    let report = Script { after_build: "--extended-lambda", ..Script::new(SOURCE, gpu) }.tune(&[&Divisors]);
+    assert_faster(of(&report, "mix"), "a multiplier for m");
+    assert!(!patch(&report).contains("if (false)"), "{}", patch(&report));
 }
 
 #[test]
