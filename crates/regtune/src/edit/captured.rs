@@ -13,9 +13,8 @@ use anyhow::{Result, anyhow, bail};
 use rayon::prelude::*;
 use regtune_core::code::names;
 use regtune_core::code::ptx::Module;
-use regtune_core::code::source::{SourceFile, Sources};
 use regtune_core::measure::statistics::Speedup;
-use std::sync::Arc;
+use std::path::Path;
 
 const NEEDS_PROGRAM: &str = "Give --build and the program in place of the capture";
 
@@ -73,24 +72,17 @@ impl Judge<'_> {
     }
 
     fn note_what_no_replay_shows(&self, report: &mut Report) {
-        for ((path, before), after) in self.change.before.iter().zip(self.change.after.values()) {
+        let is_prose = |path: &Path| path.extension().is_some_and(|own| own == "md" || own == "rst");
+        for path in self.change.after.keys().filter(|path| !is_cpp(path) && !is_prose(path)) {
             let name = self.project.name_of(path);
-            if !is_cpp(path) {
-                if path.extension().is_none_or(|own| own != "md" && own != "rst") {
-                    report.doubts.push(format!(
-                        "A replay shows nothing of the edit to {}. {NEEDS_PROGRAM}.",
-                        name.display()
-                    ));
-                }
-                continue;
-            }
-            let files = [before, after]
-                .map(|text| Arc::new(SourceFile::new(path.clone(), text.as_deref().unwrap_or_default())));
-            if let Some(place) = files[0].edit_of_host_code(&files[1], &Sources::new(&files)) {
-                report
-                    .doubts
-                    .push(format!("The edit at {place} may change what the host does. {NEEDS_PROGRAM}."));
-            }
+            report
+                .doubts
+                .push(format!("A replay shows nothing of the edit to {}. {NEEDS_PROGRAM}.", name.display()));
+        }
+        for place in self.change.places_on_host() {
+            report
+                .doubts
+                .push(format!("The edit at {place} may change what the host does. {NEEDS_PROGRAM}."));
         }
     }
 

@@ -1,15 +1,17 @@
 //! Reads an edit as the contents of its files before and after: from a diff, or from git's work tree.
 
-use crate::compile::project::Files;
+use crate::compile::project::{Files, is_cpp};
 use crate::system::{document, input, process};
 use anyhow::{Context, Result, bail, ensure};
 use regex::bytes::RegexBuilder;
+use regtune_core::code::source::{SourceFile, Sources};
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 /// Both have the same paths.
 #[derive(Default)]
@@ -40,6 +42,21 @@ impl Change {
             change.add(path.clone(), before, on_disk(&path)?);
         }
         Ok(change)
+    }
+
+    /// For each file of C++ in which the edit may change what the host does, the first such place.
+    pub fn places_on_host(&self) -> Vec<String> {
+        let place = |((path, before), after): ((&PathBuf, &Option<Vec<u8>>), &Option<Vec<u8>>)| {
+            let files = [before, after]
+                .map(|text| Arc::new(SourceFile::new(path.clone(), text.as_deref().unwrap_or_default())));
+            files[0].edit_of_host_code(&files[1], &Sources::new(&files))
+        };
+        self.before
+            .iter()
+            .zip(self.after.values())
+            .filter(|((path, _), _)| is_cpp(path))
+            .filter_map(place)
+            .collect()
     }
 
     /// A diff's names may start from any of `bases`, with or without a first folder such as `a/`.

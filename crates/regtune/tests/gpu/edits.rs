@@ -11,16 +11,16 @@ const SUM_IN_HALVES: &str = "float odd = 0; for (int row = 0; row < rows; ++row)
 const SHIFTING: &str = "        shift<<<n / 256, 256, 0, stream>>>(out, n);\n";
 
 /// With the program committed.
-struct Repository(Workspace);
+struct Repository(Workspace, &'static str);
 
 impl Repository {
-    fn new() -> Self {
+    fn new(source: &'static str) -> Self {
         let workspace = Workspace::new();
-        workspace.write("app.cu", SOURCE);
+        workspace.write("app.cu", source);
         let script =
             "git init -q && git add app.cu && git -c user.name=a -c user.email=a@example.org commit -qm a";
         workspace.command("sh").args(["-c", script]).run().succeeded();
-        Self(workspace)
+        Self(workspace, source)
     }
 
     /// The status and the report.
@@ -29,7 +29,7 @@ impl Repository {
             assert!(text.contains(old), "{old}");
             text.replace(old, new)
         };
-        self.0.write("app.cu", edits.iter().fold(SOURCE.into(), edit));
+        self.0.write("app.cu", edits.iter().fold(self.1.into(), edit));
         let outcome = self.0.regtune(&format!("try --json {arguments}")).run();
         let report = serde_json::from_str(&outcome.stdout).unwrap_or_else(|_| panic!("{}", outcome.stderr));
         (outcome.status.unwrap(), report)
@@ -37,7 +37,7 @@ impl Repository {
 }
 
 fn in_program(edits: &[(&str, &str)], flags: &str) -> (i32, Value) {
-    Repository::new().judge(edits, &format!("{flags} --build '{}' -- ./app", build_command("")))
+    Repository::new(SOURCE).judge(edits, &format!("{flags} --build '{}' -- ./app", build_command("")))
 }
 
 #[track_caller]
@@ -50,7 +50,7 @@ fn assert_outcome((status, report): &(i32, Value), expected: i32, phrase: &str) 
 #[test]
 #[ignore = "needs a GPU"]
 fn a_capture_refuses_edits_that_hold_only_for_the_recorded_launch() {
-    let repository = Repository::new();
+    let repository = Repository::new(SOURCE);
     repository.0.nvcc(&format!("-O2 -arch={} app.cu -o app", gpu_arch()));
     repository.0.regtune("capture -o app.capture -- ./app").run().succeeded();
     let judge = |edit: (&str, &str), flags: &str| repository.judge(&[edit], &format!("{flags} app.capture"));
@@ -76,6 +76,33 @@ fn a_capture_refuses_edits_that_hold_only_for_the_recorded_launch() {
     let edited = kernel(&report, "add_rows");
     assert!(status == 0 && edited["replayed"] == true && edited["times"]["speedup"].is_f64(), "{report:#}");
     assert_eq!(kernel(&report, "scale")["change"], "unchanged");
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn no_replay_vouches_for_a_lambda_whose_captures_have_changed_places() {
+    // It puts out nothing, so only replays can check it.
+    const SILENT: &str = "
+template <class F> __global__ void each(F f) { f(blockIdx.x * blockDim.x + threadIdx.x); }
+int main() {
+    int *out, a = rand() % 2 + 2, b = a + 5;
+    cudaMalloc(&out, 4 << 20);
+    for (int step = 0; step < 10; ++step) each<<<4096, 256>>>([=] __device__(int i) { out[i] = a * i + b; });
+    return cudaDeviceSynchronize();
+}
+";
+    let (repository, build) = (Repository::new(SILENT), build_command("--extended-lambda"));
+    repository.0.command("sh").args(["-c", &build]).run().succeeded();
+    repository.0.regtune("capture -o app.capture -- ./app").run().succeeded();
+    let judge = |new: &str, arguments: &str| repository.judge(&[("out[i] = a * i + b", new)], arguments);
+    let (right, swapped) = ("if (i >= 0) out[i] = a * i + b", "if (i >= 0) out[i] = b * i + a");
+
+    let on_capture = "--nvcc-flags '-O2 --extended-lambda' app.capture";
+    assert_outcome(&judge(right, on_capture), 0, "");
+    assert_outcome(&judge("out[i] = b * i + a", on_capture), 2, "may change what the host does");
+    let on_program = format!("--build '{build}' -- ./app");
+    assert_outcome(&judge(right, &on_program), 0, "");
+    assert_outcome(&judge(swapped, &on_program), 2, "no replay covers the edit");
 }
 
 #[test]

@@ -1,12 +1,17 @@
 //! Tells an edit that only the GPU can notice from one that may change what the host does.
 
-use super::{Definition, SourceFile, Sources};
+use super::types::is_plain_word;
+use super::{Definition, Kind, SourceFile, Sources, looks_like_macro};
 use crate::code::names::is_in_word;
+use std::collections::HashSet;
 use std::ops::Range;
 
 /// Words of declarations that run nothing on the host.
 const INERT: [&str; 8] =
     ["constexpr", "__device__", "__constant__", "struct", "enum", "using", "typedef", "static_assert"];
+
+const STATEMENT_WORDS: [&str; 11] =
+    ["if", "else", "for", "while", "do", "switch", "case", "break", "continue", "return", "auto"];
 
 impl SourceFile {
     /// The place of the first change on the way to `after` that may reach the host. Functions that run
@@ -83,10 +88,14 @@ impl SourceFile {
         let functions =
             self.definitions().iter().filter(is_device_only).map(|own| own.head.start..own.body.end + 1);
         let lambdas = self.lambdas();
+        let lambdas = Vec::from_iter(lambdas.iter().filter(is_device_only));
         let left_out: Vec<Range<usize>> =
-            functions.chain(lambdas.iter().filter(is_device_only).map(|own| own.body.clone())).collect();
+            functions.chain(lambdas.iter().map(|own| own.body.clone())).collect();
         let mut is_kept = vec![true; self.tokens.len()];
         left_out.into_iter().flatten().for_each(|token| is_kept[token] = self.is_lasting_directive(token));
+        let of_host = lambdas.iter().filter(|own| is_kept[own.head.start]);
+        let captures = Vec::from_iter(of_host.flat_map(|own| self.possible_captures(own, &is_kept, sources)));
+        captures.into_iter().for_each(|token| is_kept[token] = true);
         // The host fills in a kernel's default arguments.
         for own in self
             .definitions()
@@ -99,6 +108,27 @@ impl SourceFile {
         (0..self.tokens.len()).filter(|&token| is_kept[token]).collect()
     }
 
+    /// The first mention of each name that the host may copy into a lambda, which it does in that order.
+    /// Swapping two of them can leave the machine code as it is.
+    fn possible_captures(&self, lambda: &Definition, is_on_host: &[bool], sources: &Sources) -> Vec<usize> {
+        let start = self.definition_around(lambda.head.start).map_or(0, |holder| holder.parameter_list.start);
+        let earlier = (start..lambda.head.start).filter(|&at| is_on_host[at]);
+        let known: HashSet<&str> = earlier.map(|at| self.word(at)).chain(["this"]).collect();
+        let parameters = self.parameters(lambda).into_iter().flatten();
+        let mut seen: HashSet<&str> = parameters.map(|own| self.word(own.name)).collect();
+        let may_be_captured = |&at: &usize| {
+            let word = self.word(at);
+            let is_name = self.tokens[at].kind == Kind::Word
+                && !is_plain_word(word)
+                && !STATEMENT_WORDS.contains(&word)
+                && !matches!(self.word_before(at), "." | "->" | "::");
+            // A macro may name any of them.
+            let is_macro = looks_like_macro(word) || !sources.macros_named(word).is_empty();
+            is_name && (known.contains(word) || is_macro) && seen.insert(word)
+        };
+        lambda.body.clone().filter(may_be_captured).collect()
+    }
+
     /// A macro that a kernel's body defines holds for the host code below it too.
     fn is_lasting_directive(&self, token: usize) -> bool {
         matches!(self.directive_name(token), "define" | "undef")
@@ -108,6 +138,7 @@ impl SourceFile {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::sync::Arc;
 
     #[test]
     fn only_device_code_and_new_declarations_are_no_edit_of_the_host() {
@@ -144,6 +175,27 @@ mod tests {
             if new.lines().count() == 1 {
                 assert_eq!(place, expected.map(|line: u32| format!("a.cu:{line}")), "{new}");
             }
+        }
+    }
+
+    #[test]
+    fn what_a_lambda_captures_and_in_which_order_is_the_hosts_doing() {
+        let before = "#define at(i) in[i]\nvoid run(float *out, const float *in, float a, float b, float c) {\n\
+                      for (int step = 0; step < 2; ++step) each([=] __device__(int i) { BODY }); }";
+        let file =
+            |body: &str| Arc::new(SourceFile::new("a.cu".into(), before.replace("BODY", body).as_bytes()));
+        for (body, reaches_host) in [
+            ("float *own = out + i; for (int k = 0; k < 1; ++k) *own = fmaf(a, in[i], b) + 0 * a;", false),
+            ("out[i] = a * in[i] + b + float2{}.c;", false),
+            ("out[i] = b * in[i] + a;", true),
+            ("out[i] = a * in[i] + c;", true),
+            ("out[i] = a * in[i] + b + step;", true),
+            ("const float x = in[i]; out[i] = a * x + b;", true),
+            ("out[i] = at(i) * a + 0 * in[i] + b;", true),
+        ] {
+            let files = [file("out[i] = a * in[i] + b;"), file(body)];
+            let place = files[0].edit_of_host_code(&files[1], &Sources::new(&files));
+            assert_eq!(place.is_some(), reaches_host, "{body}");
         }
     }
 }

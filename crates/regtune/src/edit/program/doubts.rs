@@ -64,14 +64,16 @@ pub fn note_unawaited_work(before: &Side, after: &Side, report: &mut Report) {
 }
 
 /// A kernel that no replay has checked rests on what the whole program shows.
-pub fn note_weak_evidence(pairs: &[Pair], is_rounded: bool, report: &mut Report) {
+pub fn note_weak_evidence(pairs: &[Pair], is_rounded: bool, may_reach_host: bool, report: &mut Report) {
     let Some(comparison) = report.comparison.as_ref().filter(|own| own.check.is_none()) else { return };
     let is_unproved =
         |pair: &&Pair| !pair.row.replayed && !matches!(pair.row.change, Change::Unchanged | Change::Gone);
     let unproved = pairs.iter().find(is_unproved).map(|pair| names::short(&pair.row.name));
     let is_edit_of_host = pairs.iter().all(|pair| !pair.row.replayed) && !report.files.is_empty();
+    // A replay gives the kernel the original's struct, whatever the edited host puts in it.
+    let may_get_other_fields = may_reach_host && pairs.iter().any(Pair::takes_struct);
     let has_compared_data = comparison.coverage.copies + comparison.coverage.files > 0;
-    if comparison.has_no_data() && (unproved.is_some() || is_edit_of_host) {
+    if comparison.has_no_data() && (unproved.is_some() || is_edit_of_host || may_get_other_fields) {
         report.doubts.push("No data of the program is steady enough to compare, and no replay covers the edit. Fix its seed, let it put out its results, or give --check.".into());
     } else if let Some(pair) = pairs.iter().find(|own| own.differs_by_itself && !has_compared_data) {
         report.doubts.push(format!("By itself {} leaves other values, and the program has no steady copy or file that shows whether they matter. Give --check a test of the results.", names::short(&pair.row.name)));

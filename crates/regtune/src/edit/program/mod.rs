@@ -52,7 +52,8 @@ impl Judge<'_> {
         }
         doubts::note_dropped_work(&pairs, &mut report);
         doubts::note_unawaited_work(&before, &after, &mut report);
-        doubts::note_weak_evidence(&pairs, is_rounded, &mut report);
+        let may_reach_host = !self.change.places_on_host().is_empty();
+        doubts::note_weak_evidence(&pairs, is_rounded, may_reach_host, &mut report);
         pairs.sort_by_key(|own| std::cmp::Reverse(own.nanoseconds));
         report.kernels = pairs.into_iter().map(|own| own.row).collect();
         Ok(report.concluded())

@@ -183,8 +183,11 @@ impl Pair {
             let variables = BTreeSet::from_iter(recording.buffers.iter().filter_map(of_variable));
             Some((Vec::from_iter((0..recording.arguments.len()).map(of_argument)), variables))
         };
-        let takes_struct =
-            self.builds.iter().flatten().any(|own| own.parameter_types.iter().any(|kind| kind == "b8"));
-        !takes_struct && inputs(before, self.before) == inputs(after, self.after)
+        !self.takes_struct() && inputs(before, self.before) == inputs(after, self.after)
+    }
+
+    /// A lambda is one too.
+    pub fn takes_struct(&self) -> bool {
+        self.builds.iter().flatten().any(|own| own.parameter_types.iter().any(|kind| kind == "b8"))
     }
 }
