@@ -46,17 +46,13 @@ impl Change {
 
     /// For each file of C++ in which the edit may change what the host does, the first such place.
     pub fn places_on_host(&self) -> Vec<String> {
-        let place = |((path, before), after): ((&PathBuf, &Option<Vec<u8>>), &Option<Vec<u8>>)| {
-            let files = [before, after]
+        let mut places = Vec::new();
+        for (path, before) in self.before.iter().filter(|(path, _)| is_cpp(path)) {
+            let files = [before, &self.after[path]]
                 .map(|text| Arc::new(SourceFile::new(path.clone(), text.as_deref().unwrap_or_default())));
-            files[0].edit_of_host_code(&files[1], &Sources::new(&files))
-        };
-        self.before
-            .iter()
-            .zip(self.after.values())
-            .filter(|((path, _), _)| is_cpp(path))
-            .filter_map(place)
-            .collect()
+            places.extend(files[0].edit_of_host_code(&files[1], &Sources::new(&files)));
+        }
+        places
     }
 
     /// A diff's names may start from any of `bases`, with or without a first folder such as `a/`.
