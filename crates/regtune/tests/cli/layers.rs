@@ -16,7 +16,7 @@ const LAYERS: [(&str, &str, &str); 4] = [
     (
         "src/tune/measure",
         "crate::tune::measure",
-        "isolation target building variants testbed evidence advice self_check forced perturbed main_launch judge trials limit work",
+        "isolation tallies target building variants testbed waste tally limit evidence advice self_check forced perturbed main_launch judge trials work",
     ),
 ];
 

@@ -1,6 +1,7 @@
 //! Finds what limits an instance's main launch, as it is and with its edits.
 
-use super::tally::{self, Known, Tally};
+use super::tallies::{Known, Tally};
+use super::tally;
 use super::target::{AsIs, Target};
 use crate::device::gpu_turn::{self, WorkClock};
 use crate::device::replay::Replayer;

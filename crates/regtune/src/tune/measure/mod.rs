@@ -10,6 +10,7 @@ mod limit;
 mod main_launch;
 mod perturbed;
 mod self_check;
+mod tallies;
 mod tally;
 mod target;
 mod testbed;

@@ -1,39 +1,14 @@
 //! Counts the work of an instance's main launch, once for each choice of settings.
 
+use super::tallies::{Known, Tally};
 use super::target::{AsIs, Target};
 use super::{building, testbed, waste};
 use crate::device::gpu_turn::{self, WorkClock};
 use crate::device::replay::Replayer;
 use crate::tune::instance::CountingBuild;
-use crate::tune::report::limit::WastefulLine;
 use anyhow::Result;
-use regtune_core::hardware::limit::Counts;
-use regtune_core::measure::capture::Shape;
 use regtune_core::tuning::{Fidelity, Plan, Settings, Stage, write};
 use regtune_gpu::LaunchChange;
-use std::collections::HashMap;
-use std::sync::Mutex;
-use std::time::Duration;
-
-/// The error says why something is not known.
-pub type Known<T> = Result<T, String>;
-
-#[derive(Clone)]
-pub struct Tally {
-    pub counts: Counts,
-    pub shape: Shape,
-    pub lines: Vec<WastefulLine>,
-}
-
-/// What has been counted of one instance, and how long each took.
-#[derive(Default)]
-pub struct Tallies(Mutex<HashMap<Settings, (Known<Tally>, Duration)>>);
-
-impl Tallies {
-    pub fn time_spent(&self) -> Duration {
-        self.0.lock().expect("no holder panics").values().map(|(_, time)| *time).sum()
-    }
-}
 
 /// Empty settings are the kernel as it is.
 pub fn of(
@@ -42,9 +17,9 @@ pub fn of(
     replayer: &mut Replayer,
     settings: &Settings,
 ) -> Result<Known<Tally>> {
-    let (instance, known) = (as_is.instance, || as_is.tallies.0.lock().expect("no holder panics"));
-    if let Some((tally, _)) = known().get(settings) {
-        return Ok(tally.clone());
+    let instance = as_is.instance;
+    if let Some(tally) = as_is.tallies.get(settings) {
+        return Ok(tally);
     }
     let clock = WorkClock::start();
     let (build, change) = if settings.is_empty() {
@@ -63,7 +38,7 @@ pub fn of(
         Ok(build) => count(target, as_is, replayer, &build, change)?,
         Err(reason) => Err(reason),
     };
-    known().insert(settings.clone(), (tally.clone(), clock.elapsed()));
+    as_is.tallies.insert(settings.clone(), tally.clone(), clock.elapsed());
     Ok(tally)
 }
 

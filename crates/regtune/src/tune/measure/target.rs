@@ -1,7 +1,7 @@
 //! What is tuned as one: a kernel, or the recorded instances of a template, which share their source.
 
 use super::isolation;
-use super::tally::Tallies;
+use super::tallies::Tallies;
 use crate::compile::project::CompiledSource;
 use crate::compile::variants::{Subject, Variant};
 use crate::device::gpu_turn::WorkClock;
