@@ -1,6 +1,5 @@
 //! Tells an edit that only the GPU can notice from one that may change what the host does.
 
-use super::types::is_plain_word;
 use super::{Definition, Kind, SourceFile, Sources, looks_like_macro};
 use crate::code::names::is_in_word;
 use std::collections::HashSet;
@@ -10,8 +9,9 @@ use std::ops::Range;
 const INERT: [&str; 8] =
     ["constexpr", "__device__", "__constant__", "struct", "enum", "using", "typedef", "static_assert"];
 
-const STATEMENT_WORDS: [&str; 11] =
-    ["if", "else", "for", "while", "do", "switch", "case", "break", "continue", "return", "auto"];
+/// Common words that name no variable. The name of another type, such as `half`, may.
+const KEYWORDS: &str = "if else for while do switch case break continue return auto const constexpr static \
+    volatile __restrict__ bool char short int long unsigned signed float double size_t";
 
 impl SourceFile {
     /// The place of the first change on the way to `after` that may reach the host. Functions that run
@@ -119,8 +119,7 @@ impl SourceFile {
         let may_be_captured = |&at: &usize| {
             let word = self.word(at);
             let is_name = self.tokens[at].kind == Kind::Word
-                && !is_plain_word(word)
-                && !STATEMENT_WORDS.contains(&word)
+                && !KEYWORDS.split_ascii_whitespace().any(|own| own == word)
                 && !matches!(self.word_before(at), "." | "->" | "::");
             // A macro may name any of them.
             let is_macro = looks_like_macro(word) || !sources.macros_named(word).is_empty();
@@ -196,6 +195,21 @@ mod tests {
             let files = [file("out[i] = a * in[i] + b;"), file(body)];
             let place = files[0].edit_of_host_code(&files[1], &Sources::new(&files));
             assert_eq!(place.is_some(), reaches_host, "{body}");
+        }
+    }
+
+    #[test]
+    fn a_captured_variable_may_have_the_name_of_a_type() {
+        for (first, second) in [("dim1", "dim2"), ("half", "uint")] {
+            let file = |body: String| {
+                let text = format!(
+                    "void run(int *out, int {first}, int {second}) {{ each([=] __device__(int i) {{ {body} }}); }}"
+                );
+                SourceFile::new("a.cu".into(), text.as_bytes())
+            };
+            let before = file(format!("out[i] = {first} * i + {second};"));
+            let swapped = file(format!("out[i] = {second} * i + {first};"));
+            assert!(before.edit_of_host_code(&swapped, &Sources::new(&[])).is_some(), "{first}");
         }
     }
 }
